@@ -1,0 +1,1 @@
+//! Private servers, run as child processes.

@@ -1,0 +1,1 @@
+//! Each classic mistake beside its cure.

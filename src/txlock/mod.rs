@@ -1,0 +1,1 @@
+//! Locks, transactions and the tower layers that join them.

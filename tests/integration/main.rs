@@ -1,0 +1,7 @@
+//! Every test that needs real servers.
+
+mod embedded;
+mod lab;
+mod loadtest;
+mod servers;
+mod txlock;
