@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use super::Folder;
+
+/// Where a server keeps its data, and settings that override the built-in ones.
+#[derive(Clone, Debug)]
+pub struct Options {
+    dir: Option<PathBuf>,
+    pub(super) settings: Vec<(String, String)>,
+}
+
+impl Options {
+    /// Keeps the data in `dir` between runs. Each server needs a folder of its own.
+    pub fn in_dir(dir: impl Into<PathBuf>) -> Self {
+        Self {
+            dir: Some(dir.into()),
+            settings: Vec::new(),
+        }
+    }
+
+    /// Keeps the data in a folder that is deleted when the server is dropped or its parent ends.
+    pub fn temporary() -> Self {
+        Self {
+            dir: None,
+            settings: Vec::new(),
+        }
+    }
+
+    /// Adds a setting, in the server's own configuration syntax.
+    #[must_use]
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.push((name.into(), value.into()));
+        self
+    }
+
+    pub(super) fn is_temporary(&self) -> bool {
+        self.dir.is_none()
+    }
+
+    pub(super) async fn open_folder(&self) -> anyhow::Result<Folder> {
+        match &self.dir {
+            Some(dir) => Folder::open(dir).await,
+            None => Folder::temporary(),
+        }
+    }
+}
