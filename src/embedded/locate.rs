@@ -26,6 +26,11 @@ pub fn default_data_dir() -> anyhow::Result<PathBuf> {
     Ok(home()?.join("dev"))
 }
 
+/// Where `scripts/setup` puts what it cannot install system-wide.
+pub(super) fn tools_dir() -> Option<PathBuf> {
+    Some(home().ok()?.join("tools"))
+}
+
 /// Root's home is usually closed to the user that Postgres runs as. `scripts/lib.sh` agrees.
 fn home() -> anyhow::Result<PathBuf> {
     if Uid::effective().is_root() {
@@ -48,9 +53,7 @@ pub fn find_program(names: &[&str]) -> Option<PathBuf> {
 /// Every match of [`find_program`], best first.
 pub(super) fn find_programs(names: &[&str]) -> Vec<PathBuf> {
     let mut folders = Vec::new();
-    if let Ok(home) = home() {
-        folders.extend(installations(&home.join("tools")));
-    }
+    folders.extend(tools_dir().iter().flat_map(|tools| installations(tools)));
     folders.extend(
         std::env::var_os("PATH")
             .iter()

@@ -22,7 +22,9 @@ mod options;
 mod port;
 mod postgres;
 mod redis;
+mod sentinel;
 mod server;
+mod zookeeper;
 
 pub use self::redis::Redis;
 pub use account::Account;
@@ -31,4 +33,6 @@ pub use locate::{default_data_dir, find_program};
 pub use options::Options;
 pub use port::free_port;
 pub use postgres::Postgres;
+pub use sentinel::Sentinel;
 pub use server::{Launch, Server};
+pub use zookeeper::ZooKeeper;

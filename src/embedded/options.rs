@@ -33,6 +33,14 @@ impl Options {
         self
     }
 
+    /// The settings as the lines of a configuration file.
+    pub(super) fn lines(&self, separator: &str) -> String {
+        self.settings
+            .iter()
+            .map(|(name, value)| format!("{name}{separator}{value}\n"))
+            .collect()
+    }
+
     pub(super) fn is_temporary(&self) -> bool {
         self.dir.is_none()
     }

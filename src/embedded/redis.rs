@@ -1,4 +1,3 @@
-use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -30,13 +29,11 @@ impl Redis {
     }
 
     async fn start_in(folder: Folder, password: String, options: Options) -> anyhow::Result<Self> {
-        let mut config = format!(
+        let config = format!(
             "appendonly yes\nappendfsync everysec\nsave \"\"\nrepl-diskless-sync-delay 0\n\
-             masterauth {password}\n"
+             masterauth {password}\n{}",
+            options.lines(" ")
         );
-        for (name, value) in &options.settings {
-            writeln!(config, "{name} {value}")?;
-        }
         let server = launch(folder, &password, &config, &[]).await?;
         Ok(Self { server, password })
     }

@@ -7,7 +7,7 @@ use redis::TypedCommands;
 use sqlx::{Connection, PgConnection};
 use stocklock::embedded::{Folder, Options, Postgres, Redis};
 
-use crate::servers::{self, eventually};
+use crate::servers::{self, PgBouncer, PostgresPair, RedisPair, eventually};
 
 async fn execute(url: &str, sql: &'static str) {
     let mut connection = PgConnection::connect(url).await.unwrap();
@@ -128,4 +128,77 @@ async fn a_failed_start_quotes_the_server() {
     let options = Options::temporary().set("no-such-setting", "1");
     let error = Redis::start(options).await.err().unwrap().to_string();
     assert!(error.contains("no-such-setting"), "{error}");
+}
+
+#[tokio::test]
+async fn a_promoted_standby_has_every_commit() {
+    let mut pair = PostgresPair::start().await;
+    execute(
+        &pair.primary.url(),
+        "CREATE TABLE notes AS SELECT 'kept' AS note",
+    )
+    .await;
+    pair.primary.kill().await.unwrap();
+    pair.promote().await;
+    let note = text(&pair.standby.url(), "DELETE FROM notes RETURNING note").await;
+    assert_eq!(note.unwrap(), "kept");
+}
+
+#[tokio::test]
+async fn sentinel_promotes_the_replica() {
+    let mut pair = RedisPair::start().await;
+    assert!(
+        connect(pair.replica.url())
+            .unwrap()
+            .set("note", "refused")
+            .is_err()
+    );
+    pair.primary.kill().await.unwrap();
+    pair.failed_over().await;
+    connect(pair.replica.url())
+        .unwrap()
+        .set("note", "accepted")
+        .unwrap();
+}
+
+#[tokio::test]
+async fn pgbouncer_runs_prepared_statements() {
+    let pooler = PgBouncer::start(servers::shared_postgres().await).await;
+    let url = pooler.pooled(&servers::database().await);
+    // Both clients give their statement the same name, on the same server connection.
+    assert_eq!(text(&url, "SELECT 'one'").await.unwrap(), "one");
+    assert_eq!(text(&url, "SELECT 'two'").await.unwrap(), "two");
+}
+
+#[cfg(feature = "zookeeper")]
+#[tokio::test]
+async fn zookeeper_serves_clients() {
+    let address = servers::shared_zookeeper().await.address();
+    let client = zookeeper_client::Client::connect(&address).await.unwrap();
+    assert!(client.check_stat("/zookeeper").await.unwrap().is_some());
+}
+
+#[cfg(feature = "rabbitmq")]
+#[tokio::test]
+async fn rabbitmq_keeps_durable_queues_through_a_restart() {
+    use lapin::options::QueueDeclareOptions;
+
+    async fn declare(url: &str, passive: bool) -> lapin::Result<lapin::Queue> {
+        let connection = lapin::Connection::connect(url, Default::default()).await?;
+        let options = QueueDeclareOptions {
+            passive,
+            durable: true,
+            ..Default::default()
+        };
+        let channel = connection.create_channel().await?;
+        channel
+            .queue_declare("kept".into(), options, Default::default())
+            .await
+    }
+
+    let mut rabbit = servers::RabbitMq::start().await;
+    assert!(declare(&rabbit.url(), true).await.is_err());
+    declare(&rabbit.url(), false).await.unwrap();
+    rabbit.server.restart().await.unwrap();
+    declare(&rabbit.url(), true).await.unwrap();
 }

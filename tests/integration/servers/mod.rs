@@ -1,10 +1,20 @@
 //! Real servers for tests. Each helper panics if its server cannot start.
 
+mod failover;
+mod pgbouncer;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use stocklock::embedded::{Options, Postgres, Redis};
 use tokio::sync::OnceCell;
+
+pub use failover::{PostgresPair, RedisPair};
+pub use pgbouncer::PgBouncer;
+#[cfg(feature = "rabbitmq")]
+pub use rabbitmq::RabbitMq;
 
 /// The Postgres that all tests share. A test that stops or reconfigures it uses [`postgres`].
 pub async fn shared_postgres() -> &'static Postgres {
@@ -36,6 +46,17 @@ pub async fn postgres() -> Postgres {
 /// A Redis for one test alone, which lasts until it is dropped.
 pub async fn redis() -> Redis {
     Redis::start(Options::temporary()).await.unwrap()
+}
+
+/// The ZooKeeper that all tests share. Each test keeps to a root node of its own.
+#[cfg(feature = "zookeeper")]
+pub async fn shared_zookeeper() -> &'static stocklock::embedded::ZooKeeper {
+    use stocklock::embedded::ZooKeeper;
+
+    static SHARED: OnceCell<ZooKeeper> = OnceCell::const_new();
+    SHARED
+        .get_or_init(|| async { ZooKeeper::start(Options::temporary()).await.unwrap() })
+        .await
 }
 
 /// Waits until `is_true`, and panics with `what` after a minute.
