@@ -1,1 +1,4 @@
-//! Tests.
+//! The lock and transaction toolkit, on real servers.
+
+mod layers;
+mod support;

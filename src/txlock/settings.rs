@@ -1,0 +1,129 @@
+//! Builds [`Locks`] from plain settings.
+
+use std::str::FromStr;
+
+use super::{ConfigError, LockOptions, Locks, RedisHandle};
+
+/// The lock back ends, parsed from their lower-case names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BackendKind {
+    /// One Redis node.
+    #[default]
+    Redis,
+    /// The primary that Redis Sentinel names.
+    Sentinel,
+    /// A majority of independent Redis nodes.
+    Redlock,
+    /// Postgres advisory locks.
+    Postgres,
+    /// ZooKeeper ephemeral sequential nodes. Needs the `zookeeper` cargo feature.
+    Zookeeper,
+    /// No lock.
+    Off,
+}
+
+impl BackendKind {
+    /// Every back end.
+    pub const ALL: [Self; 6] = [
+        Self::Redis,
+        Self::Sentinel,
+        Self::Redlock,
+        Self::Postgres,
+        Self::Zookeeper,
+        Self::Off,
+    ];
+
+    /// The name used in settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Redis => "redis",
+            Self::Sentinel => "sentinel",
+            Self::Redlock => "redlock",
+            Self::Postgres => "postgres",
+            Self::Zookeeper => "zookeeper",
+            Self::Off => "off",
+        }
+    }
+}
+
+impl std::fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for BackendKind {
+    type Err = ConfigError;
+
+    fn from_str(name: &str) -> Result<Self, ConfigError> {
+        let found = Self::ALL.into_iter().find(|kind| kind.name() == name);
+        found.ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            ConfigError(format!("the lock back end must be one of: {names}"))
+        })
+    }
+}
+
+/// Which back end to use and where it is. Not `Debug`, because URLs hold passwords.
+#[derive(Clone, Default)]
+pub struct LockSettings {
+    /// The back end.
+    pub backend: BackendKind,
+    /// The back end's servers: the Sentinels, the Redlock nodes, or ZooKeeper's `host:port`s.
+    /// For `redis` and `postgres`, one URL that overrides `redis_url` or `database_url`.
+    pub urls: Vec<String>,
+    /// The application's Redis. With Sentinel, only its credentials, database and TLS are used.
+    pub redis_url: Option<String>,
+    /// The application's Postgres.
+    pub database_url: Option<String>,
+    /// The name under which Sentinel knows the primary; `mymaster` if absent.
+    pub sentinel_name: Option<String>,
+    /// TTL, prefix and the rest.
+    pub options: LockOptions,
+}
+
+impl LockSettings {
+    /// A new handle to the application's Redis: through Sentinel if that is the back end, else
+    /// `redis_url`, else `None`.
+    pub fn redis(&self) -> Result<Option<RedisHandle>, ConfigError> {
+        match self.backend {
+            BackendKind::Sentinel => self.sentinel().map(Some),
+            _ => self.redis_url.as_deref().map(RedisHandle::open).transpose(),
+        }
+    }
+
+    fn sentinel(&self) -> Result<RedisHandle, ConfigError> {
+        let name = self.sentinel_name.as_deref().unwrap_or("mymaster");
+        RedisHandle::sentinel(&self.urls, name, self.redis_url.as_deref())
+    }
+
+    fn one_url<'a>(&'a self, fallback: &'a Option<String>) -> Result<&'a str, ConfigError> {
+        match (self.urls.as_slice(), fallback) {
+            ([url], _) | ([], Some(url)) => Ok(url),
+            _ => Err(ConfigError(format!(
+                "the {} lock back end needs exactly one URL",
+                self.backend
+            ))),
+        }
+    }
+}
+
+impl Locks {
+    /// Builds the back end that `settings` names. It connects on first use, so the servers need
+    /// not be up. Call it inside a Tokio runtime.
+    pub fn from_settings(settings: &LockSettings) -> Result<Self, ConfigError> {
+        let options = settings.options.clone();
+        match settings.backend {
+            BackendKind::Redis => {
+                let url = settings.one_url(&settings.redis_url)?;
+                Self::redis(RedisHandle::open(url)?, options)
+            }
+            BackendKind::Sentinel => Self::redis(settings.sentinel()?, options),
+            BackendKind::Redlock => Self::redlock(&settings.urls, options),
+            BackendKind::Postgres | BackendKind::Zookeeper => {
+                Err(ConfigError("this lock back end is not built in".into()))
+            }
+            BackendKind::Off => Ok(Self::off()),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! BEGIN, COMMIT and ROLLBACK on a pooled connection, each within a deadline.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::Duration,
+};
+
+use sqlx::{
+    AssertSqlSafe, Executor, PgConnection, PgPool, Postgres, SqlSafeStr, SqlStr,
+    pool::PoolConnection,
+    postgres::{PgDatabaseError, PgSeverity},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::TxOptions;
+
+/// Postgres answers COMMIT of an aborted transaction with a success whose tag sqlx ignores. The
+/// SAVEPOINT fails in such a transaction, or outside any, and travels in the same round trip.
+const COMMIT: &str = "SAVEPOINT txlock; COMMIT";
+
+/// Where transactions get their connections.
+pub struct Sessions {
+    pub pool: PgPool,
+    pub options: TxOptions,
+    begin: SqlStr,
+    kept: Arc<Mutex<Vec<Session>>>,
+    closer: OnceLock<AbortOnDropHandle<()>>,
+}
+
+/// A pooled connection. Dropping it closes the connection.
+pub struct Session(Option<PoolConnection<Postgres>>);
+
+pub enum CommitError {
+    RolledBack(sqlx::Error),
+    Unknown(sqlx::Error),
+}
+
+impl Session {
+    pub fn connection(&mut self) -> Option<&mut PgConnection> {
+        self.0.as_deref_mut()
+    }
+
+    async fn execute(&mut self, sql: impl SqlSafeStr, limit: Duration) -> sqlx::Result<()> {
+        let connection = self.connection().ok_or(sqlx::Error::PoolClosed)?;
+        within(limit, connection.execute(sqlx::raw_sql(sql))).await?;
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // The pool would ping it first, and wait for ever on a black-holed connection.
+        drop(self.0.take().map(PoolConnection::detach));
+    }
+}
+
+impl Sessions {
+    pub fn new(pool: PgPool, options: TxOptions) -> Self {
+        Self {
+            begin: AssertSqlSafe(Arc::<str>::from(options.begin.as_str())).into_sql_str(),
+            pool,
+            options,
+            kept: Arc::default(),
+            closer: OnceLock::new(),
+        }
+    }
+
+    pub async fn begin(&self) -> sqlx::Result<Session> {
+        let limit = self.options.begin_timeout;
+        let kept = locked(&self.kept).pop();
+        if let Some(mut session) = kept {
+            match session.execute(self.begin.clone(), limit).await {
+                Ok(()) => return Ok(session),
+                Err(error) => {
+                    tracing::debug!(%error, "replacing the kept connections");
+                    locked(&self.kept).clear();
+                }
+            }
+        }
+        let mut session = Session(Some(within(limit, self.pool.acquire()).await?));
+        session.execute(self.begin.clone(), limit).await?;
+        Ok(session)
+    }
+
+    pub async fn commit(&self, mut session: Session) -> Result<(), CommitError> {
+        match session.execute(COMMIT, self.options.end_timeout).await {
+            Ok(()) => {
+                self.recycle(session);
+                Ok(())
+            }
+            Err(error) if proves_rollback(&error) => {
+                self.rollback(session).await;
+                Err(CommitError::RolledBack(error))
+            }
+            Err(error) => Err(CommitError::Unknown(error)),
+        }
+    }
+
+    /// Cannot fail: closing the connection rolls back too.
+    pub async fn rollback(&self, mut session: Session) {
+        match session.execute("ROLLBACK", self.options.end_timeout).await {
+            Ok(()) => self.recycle(session),
+            Err(error) => tracing::debug!(%error, "ROLLBACK failed; closing the connection"),
+        }
+    }
+
+    fn recycle(&self, mut session: Session) {
+        let mut kept = locked(&self.kept);
+        if kept.len() < self.options.keep_connections && !self.pool.is_closed() {
+            kept.push(session);
+            self.closer.get_or_init(|| self.close_with_pool());
+        } else {
+            drop(session.0.take());
+        }
+    }
+
+    /// `PgPool::close` waits for every connection, kept ones included.
+    fn close_with_pool(&self) -> AbortOnDropHandle<()> {
+        let (closed, kept) = (self.pool.close_event(), self.kept.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            closed.await;
+            locked(&kept).clear();
+        }))
+    }
+}
+
+fn locked(kept: &Mutex<Vec<Session>>) -> MutexGuard<'_, Vec<Session>> {
+    kept.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Bounds an exchange with Postgres. After a timeout the connection must be closed.
+pub async fn within<T>(
+    limit: Duration,
+    exchange: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let result = tokio::time::timeout(limit, exchange).await;
+    result.map_err(std::io::Error::from)?
+}
+
+/// A dying server or a proxy can report an error after the commit record is on disk.
+fn proves_rollback(error: &sqlx::Error) -> bool {
+    const IDLE_IN_TRANSACTION_TIMEOUT: &str = "25P03";
+    const ENDED_BY_THE_WORK: &str = "25P01";
+    const CONNECTION_OR_SERVER_FAULTS: [&str; 4] = ["08", "57", "58", "XX"];
+    let error = error.as_database_error();
+    let Some(error) = error.and_then(|e| e.try_downcast_ref::<PgDatabaseError>()) else {
+        return false;
+    };
+    let in_class = |class: &&str| error.code().starts_with(class);
+    error.code() == IDLE_IN_TRANSACTION_TIMEOUT
+        || error.severity() == PgSeverity::Error
+            && error.code() != ENDED_BY_THE_WORK
+            && !CONNECTION_OR_SERVER_FAULTS.iter().any(in_class)
+}
