@@ -1,1 +1,3 @@
-//! The load generator and its verdict.
+//! Load generation over HTTP.
+
+pub mod driver;
