@@ -1,0 +1,185 @@
+//! The unmeasured requests before and after the rush.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Args;
+use super::driver::{Answer, Call, Client, Connection, Limit, Plan, Target, Visitor, drive_visits};
+use super::workload::Workload;
+
+/// An audit reads the whole database, not only this run's part.
+const AUDIT_TIMEOUT: Duration = Duration::from_secs(900);
+
+pub struct Service {
+    pub targets: Vec<Target>,
+    pub patience: Duration,
+    connections: usize,
+}
+
+#[derive(Deserialize, PartialEq, Eq)]
+pub struct Counters {
+    pub total: i64,
+    pub available: i64,
+    pub held: i64,
+    pub sold: i64,
+}
+
+impl std::fmt::Display for Counters {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            total,
+            available,
+            held,
+            sold,
+        } = self;
+        write!(
+            f,
+            "total {total}, available {available}, held {held}, sold {sold}"
+        )
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Audit {
+    pub ok: bool,
+    pub problems: Vec<serde_json::Value>,
+}
+
+impl Service {
+    pub fn new(args: &Args) -> anyhow::Result<Self> {
+        let key = args.api_key.as_deref().filter(|key| !key.is_empty());
+        let targets = args
+            .urls
+            .iter()
+            .map(|url| Target::new(url, key).context("--url"));
+        let targets = targets.collect::<anyhow::Result<Vec<_>>>()?;
+        let connections = args.concurrency.into();
+        ensure!(
+            connections >= targets.len(),
+            "--concurrency must be at least the number of URLs"
+        );
+        Ok(Self {
+            targets,
+            patience: Duration::from_secs(args.patience),
+            connections,
+        })
+    }
+
+    pub fn plan(&self, visits: u64) -> Plan {
+        let connections = self
+            .connections
+            .min(visits.try_into().unwrap_or(usize::MAX));
+        let plan = Plan::new(self.targets.clone(), connections, Limit::Count(visits));
+        Plan {
+            timeout: self.patience,
+            ..plan
+        }
+    }
+
+    pub async fn create_skus(&self, workload: &Workload) -> anyhow::Result<()> {
+        for target in &self.targets {
+            ask(target, "/healthz", self.patience)
+                .await
+                .with_context(|| {
+                    format!("no service at {target}. Start one with `stocklock dev`, or pass --url")
+                })?;
+        }
+        let calls = (0..workload.skus).map(|number| {
+            let sku = workload.sku(number);
+            let body = json!({"sku": sku, "name": "Load test", "total": workload.stock});
+            Call::post("/v1/stock", body.to_string()).key(format!("create-{sku}"))
+        });
+        for answer in self.settle_all(calls.collect()).await? {
+            match answer.status {
+                StatusCode::CREATED => {}
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(
+                    "the load test needs an admin key in STOCKLOCK_API_KEY or --api-key: {answer}"
+                ),
+                _ => bail!("POST /v1/stock answered {answer}"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Indexed by SKU number.
+    pub async fn counters(&self, workload: &Workload) -> anyhow::Result<Vec<Counters>> {
+        let calls = (0..workload.skus).map(|n| Call::get(format!("/v1/stock/{}", workload.sku(n))));
+        let answers = self.settle_all(calls.collect()).await?;
+        answers
+            .iter()
+            .map(|answer| parse("GET /v1/stock/{sku}", answer))
+            .collect()
+    }
+
+    pub async fn audit(&self) -> anyhow::Result<Audit> {
+        let target = self.targets.first().context("no URL")?;
+        parse(
+            "GET /v1/audit",
+            &ask(target, "/v1/audit", AUDIT_TIMEOUT).await?,
+        )
+    }
+
+    /// The final answer to each call, in order.
+    pub async fn settle_all(&self, calls: Vec<Call>) -> anyhow::Result<Vec<Answer>> {
+        let plan = self.plan(calls.len() as u64);
+        let errands = Arc::new(Errands {
+            answers: calls.iter().map(|_| OnceLock::new()).collect(),
+            calls,
+            patience: self.patience,
+            give_up: plan.stop.clone(),
+        });
+        drive_visits(&plan, errands.clone()).await?;
+        let errands = Arc::into_inner(errands).context("a request is still in flight")?;
+        // Calls are skipped only after a failure, which is among the answers.
+        errands
+            .answers
+            .into_iter()
+            .filter_map(OnceLock::into_inner)
+            .collect()
+    }
+}
+
+struct Errands {
+    calls: Vec<Call>,
+    answers: Vec<OnceLock<anyhow::Result<Answer>>>,
+    patience: Duration,
+    give_up: CancellationToken,
+}
+
+impl Visitor for Errands {
+    async fn visit(&self, number: u64, client: &mut Client) {
+        let result = client
+            .settle(&self.calls[number as usize], self.patience)
+            .await;
+        if result.is_err() {
+            self.give_up.cancel();
+        }
+        // A copy, because the body would pin its connection's whole read buffer.
+        let result = result.map(|answer| Answer {
+            body: answer.body.to_vec().into(),
+            ..answer
+        });
+        let _ = self.answers[number as usize].set(result);
+    }
+}
+
+fn parse<T: DeserializeOwned>(request: &str, answer: &Answer) -> anyhow::Result<T> {
+    let body = serde_json::from_slice(&answer.body)
+        .ok()
+        .filter(|_| answer.status.is_success());
+    body.with_context(|| format!("{request} answered {answer}"))
+}
+
+async fn ask(target: &Target, path: &'static str, limit: Duration) -> anyhow::Result<Answer> {
+    Connection::open(target.clone())
+        .await?
+        .send(&Call::get(path), limit)
+        .await
+}
