@@ -1,7 +1,10 @@
 //! Every test that needs real servers.
 
 mod embedded;
+mod events;
 mod lab;
 mod loadtest;
 mod servers;
+#[allow(dead_code, unused_imports)]
+mod support;
 mod txlock;

@@ -1,0 +1,188 @@
+//! Single cells, as people and spreadsheets write them. What could mean two things is refused.
+
+use chrono::DateTime;
+
+use crate::domain::{Draw, Multiple, Sku, Time};
+
+const FORMULA_STARTS: [char; 11] = ['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'];
+
+fn could_run(text: &str) -> bool {
+    text.trim_start_matches(['\'', ' '])
+        .starts_with(FORMULA_STARTS)
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+pub fn guard(text: &str) -> String {
+    if could_run(text) {
+        format!("'{text}")
+    } else {
+        text.to_owned()
+    }
+}
+
+pub fn unguard(cell: &str) -> &str {
+    cell.strip_prefix('\'')
+        .filter(|text| could_run(text))
+        .unwrap_or(cell)
+}
+
+pub fn sku(cell: &str) -> Result<Sku, String> {
+    Sku::new(unguard(cell.trim()))
+}
+
+/// Whether `text` is what a spreadsheet makes of a long number, such as `4.00638E+12`.
+pub fn is_rounded_number(text: &str) -> bool {
+    let digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+    let parts = text
+        .split_once("E+")
+        .filter(|(_, exponent)| digits(exponent));
+    parts.is_some_and(|(mantissa, _)| mantissa.splitn(2, ['.', ',']).all(digits))
+}
+
+pub fn number<T: TryFrom<i64, Error = String>>(cell: &str) -> Result<Option<T>, String> {
+    let cell = cell.trim();
+    if cell.is_empty() {
+        return Ok(None);
+    }
+    T::try_from(cell.parse().or_else(|_| formatted_number(cell))?).map(Some)
+}
+
+/// Reads `1 200`, `1'200`, `1,200,000`, `1.200,00` and `12.0`.
+fn formatted_number(cell: &str) -> Result<i64, String> {
+    let not_whole = || format!("{cell:?} is not a whole number");
+    let mut whole = cell;
+    if let Some((before, after)) = cell.rsplit_once(['.', ',']) {
+        let mark = &cell[before.len()..=before.len()];
+        let three_digits = |text: &str| text.len() == 3 && text.bytes().all(|b| b.is_ascii_digit());
+        let is_one_group = before.len() <= 3 && before.parse::<u16>().is_ok_and(|n| n > 0);
+        if is_one_group && three_digits(after) {
+            return Err(format!(
+                "{cell:?} is ambiguous, as {mark:?} may mark thousands or decimals: write it without"
+            ));
+        }
+        if !before.contains(mark) {
+            whole = Some(before)
+                .filter(|_| after.bytes().all(|b| b == b'0'))
+                .ok_or_else(not_whole)?;
+        }
+    }
+    let mut groups = whole.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+    let first = groups.next().unwrap_or_default();
+    if !groups
+        .clone()
+        .all(|group| group.len() == 3 && first.len() <= 3)
+    {
+        return Err(not_whole());
+    }
+    groups
+        .fold(first.to_owned(), |digits, group| digits + group)
+        .parse()
+        .map_err(|_| not_whole())
+}
+
+pub fn flag(cell: &str) -> Result<Option<bool>, String> {
+    match cell.trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        "true" | "yes" | "y" | "1" | "wahr" | "vrai" | "verdadero" => Ok(Some(true)),
+        "false" | "no" | "n" | "0" | "falsch" | "faux" | "falso" => Ok(Some(false)),
+        _ => Err(format!("{cell:?} is neither true nor false")),
+    }
+}
+
+pub fn time(cell: &str) -> Result<Option<Time>, String> {
+    let cell = cell.trim();
+    if cell.is_empty() {
+        return Ok(None);
+    }
+    let spelled = cell.replacen('T', " ", usize::from(cell.get(10..11) == Some("T")));
+    let spelled = spelled.replace('/', "-").replace("UTC", "Z");
+    let formats = ["%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M %#z"];
+    let year_first = spelled.find('-') == Some(4);
+    match formats
+        .iter()
+        .find_map(|format| DateTime::parse_from_str(&spelled, format).ok())
+    {
+        Some(time) if year_first => Time::parse(&time.to_rfc3339()).map(Some),
+        _ => {
+            let cause = if year_first {
+                "it needs a time and a time zone"
+            } else {
+                "it must start with the year, and name a time zone"
+            };
+            Err(format!(
+                "{cell:?} is ambiguous: {cause}, as in 2030-05-01 19:00+02:00"
+            ))
+        }
+    }
+}
+
+/// The JSON list of the API, or just the name of one pool.
+pub fn draws(cell: &str) -> Result<Vec<Draw>, String> {
+    match cell.trim() {
+        "" => Ok(Vec::new()),
+        list if list.starts_with(['[', '{']) => serde_json::from_str(list).map_err(|error| {
+            format!(r#"must be a SKU, or a list like [{{"sku":"hall","quantity":1}}]: {error}"#)
+        }),
+        pool => Ok(vec![Draw {
+            sku: sku(pool)?,
+            quantity: Multiple::ONE,
+        }]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Total;
+
+    #[test]
+    fn numbers_are_read_only_when_they_have_one_meaning() {
+        let read = |cell| number::<Total>(cell).map(|total| total.map(Total::get));
+        for cell in [
+            " 1200 ", "1 200", "1'200", "1200.0", "1200,00", "1,200.00", "1.200,00", "1200.000",
+            "01200",
+        ] {
+            assert_eq!(read(cell), Ok(Some(1200)), "{cell}");
+        }
+        assert_eq!(read("1,200,000"), Ok(Some(1_200_000)));
+        for cell in ["1,200", "1.000"] {
+            assert!(read(cell).unwrap_err().contains("ambiguous"), "{cell}");
+        }
+        for cell in [
+            "12.5", "1,20,0", "1e3", "12 34", "-1", "ten", ".", "1200,500", "é.0",
+        ] {
+            assert!(read(cell).is_err(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn times_need_a_zone_and_the_year_first() {
+        let expected = Ok(Time::parse("2030-05-01T17:00:00Z").ok());
+        for cell in [
+            "2030-05-01T17:00:00Z",
+            "2030-05-01 19:00+02:00",
+            "2030/05/01 17:00:00 UTC",
+            "2030-05-01 19:00:00 +0200",
+        ] {
+            assert_eq!(time(cell), expected, "{cell}");
+        }
+        for cell in [
+            "01/05/2030 17:00Z",
+            "01/05/30 17:00Z",
+            "2030-05-01 17:00",
+            "2030-05-01",
+            "47604",
+        ] {
+            assert!(time(cell).unwrap_err().contains("ambiguous"), "{cell}");
+        }
+    }
+
+    #[test]
+    fn guarded_text_comes_back_as_it_was() {
+        for text in ["=1+1", "'=1+1", " @x", "-5", "'plain", "plain", "''+"] {
+            let cell = guard(text);
+            assert!(!cell.trim_start().starts_with(FORMULA_STARTS), "{cell}");
+            assert_eq!(unguard(&cell), text);
+        }
+    }
+}

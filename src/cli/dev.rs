@@ -1,0 +1,82 @@
+//! `stocklock dev`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use tokio_util::sync::CancellationToken;
+
+use super::print;
+use super::serve::cancel_on_signal;
+use crate::domain::{self, Code, Command};
+use crate::embedded::{Options, Postgres, Redis, default_data_dir};
+use crate::http::Access;
+use crate::service::{self, Service};
+
+const SAMPLE: &str = r#"{"sku": "sample-ticket", "name": "Sample ticket", "total": 100}"#;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where Postgres and Redis keep their data; delete it to start afresh
+    #[arg(long, env = "STOCKLOCK_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    settings: service::Settings,
+}
+
+pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        settings.listen.ip().is_loopback(),
+        "`dev` has no API key, so it listens on loopback only; use `serve` for {}",
+        settings.listen
+    );
+    let listener = service::listen(settings.listen)?;
+    let data_dir = data_dir.map_or_else(default_data_dir, Ok)?;
+    let mut postgres = Postgres::start(Options::in_dir(data_dir.join("postgres"))).await?;
+    let mut redis = Redis::start(Options::in_dir(data_dir.join("redis"))).await?;
+    let database_url = postgres.create_database("stocklock").await?;
+
+    let shutdown = CancellationToken::new();
+    let service = Service::start(
+        &settings,
+        &database_url,
+        Some(&redis.url()),
+        Access::Open,
+        shutdown.clone(),
+    )
+    .await?;
+    let sample = service
+        .engine
+        .submit(Command::Create(domain::parse(SAMPLE.as_bytes())?).into())
+        .await;
+    ensure!(
+        sample.is_success() || sample.code == Some(Code::SkuExists),
+        "cannot add the sample SKU: {}",
+        sample.body
+    );
+    cancel_on_signal(shutdown)?;
+    print(welcome(&format!("http://{}", listener.local_addr()?), &data_dir).as_bytes())?;
+
+    service.run(listener).await;
+    redis.stop().await?;
+    postgres.stop().await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn welcome(url: &str, data_dir: &std::path::Path) -> String {
+    format!(
+        r#"Listening on {url}
+
+  Dashboard  {url}/
+  API docs   {url}/docs
+  Data       {data}
+
+Buy a ticket:
+
+  curl {url}/v1/orders -H "Idempotency-Key: try-$RANDOM" -H 'Content-Type: application/json' -d '{{"items":[{{"sku":"sample-ticket","quantity":1}}]}}'
+
+Ctrl-C stops the service, Postgres and Redis.
+"#,
+        data = data_dir.display()
+    )
+}

@@ -1,0 +1,41 @@
+//! Logs go to standard error, as text or JSON.
+
+use std::io::IsTerminal;
+
+use anyhow::Context;
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+#[group(id = "logging")]
+#[command(next_help_heading = "Logging")]
+pub struct Args {
+    /// A level or tracing filter; `stocklock=debug` logs each request
+    #[arg(long, global = true, env = "STOCKLOCK_LOG", default_value = "info")]
+    log: String,
+    /// The form of log lines
+    #[arg(
+        long,
+        global = true,
+        env = "STOCKLOCK_LOG_FORMAT",
+        default_value = "text"
+    )]
+    log_format: Format,
+}
+
+pub fn start(args: &Args) -> anyhow::Result<()> {
+    let filter = EnvFilter::try_new(&args.log).context("STOCKLOCK_LOG is not a level or filter")?;
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
+    match args.log_format {
+        Format::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        Format::Json => logs.json().init(),
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! The command line: one file per subcommand.
+
+mod audit;
+mod dev;
+mod export;
+mod import;
+mod logging;
+mod serve;
+mod target;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Deducts tickets and inventory without overselling.
+///
+/// Start with `stocklock dev`, then run `stocklock loadtest` in another terminal.
+/// Settings are flags, environment variables or lines of a `.env` file, in that order.
+#[derive(Parser)]
+#[command(name = "stocklock", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve on private Postgres and Redis children, with data kept between runs
+    Dev(dev::Args),
+    /// Serve on DATABASE_URL and REDIS_URL, applying any migrations first
+    Serve(serve::Args),
+    /// Reconcile counters, orders, ledger and events; exit 1 on a mismatch
+    Audit(audit::Args),
+    /// Create or update SKUs from a CSV file, all or nothing
+    Import(import::Args),
+    /// Print all SKUs as CSV
+    Export(export::Args),
+    /// Print the OpenAPI document
+    Openapi,
+    /// Print a shell completion script
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Exits with 1 when a check finds a fault, and with 2 when the command cannot do its job.
+pub fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("stocklock: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    match dotenvy::from_path(".env") {
+        // The error's own text quotes the line, which may hold a secret.
+        Err(dotenvy::Error::LineParse(..)) => anyhow::bail!(
+            ".env has a line that is not NAME=value; quote values that contain spaces"
+        ),
+        Err(error) if !error.not_found() => return Err(error).context("cannot read .env"),
+        _ => {}
+    }
+    let cli = Cli::parse();
+    logging::start(&cli.logging)?;
+    crate::choose_tls_provider();
+    tokio::runtime::Runtime::new()?.block_on(async {
+        match cli.command {
+            Command::Dev(args) => dev::run(args).await,
+            Command::Serve(args) => serve::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Import(args) => import::run(args).await,
+            Command::Export(args) => export::run(args).await,
+            Command::Openapi => {
+                print((crate::http::document().to_pretty_json()? + "\n").as_bytes())
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "stocklock", &mut script);
+                print(&script)
+            }
+        }
+    })
+}
+
+/// Unlike `print!`, it does not panic when a reader such as `head` has gone.
+fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
+    match std::io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

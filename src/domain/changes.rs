@@ -1,0 +1,156 @@
+//! What a decision wants written: movements, orders, receipts and events.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Counters, Label, Map, Note, Sku, Stock};
+
+macro_rules! event_types {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        pub enum EventType { $(#[serde(rename = $name)] $variant,)* }
+
+        impl EventType {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+event_types! {
+    OrderHeld "order.held",
+    OrderConfirmed "order.confirmed",
+    OrderExtended "order.extended",
+    OrderCancelled "order.cancelled",
+    OrderExpired "order.expired",
+    OrderShipped "order.shipped",
+    OrderRefunded "order.refunded",
+    OrderConfirmRefused "order.confirm_refused",
+    StockCreated "stock.created",
+    StockChanged "stock.changed",
+    StockSoldOut "stock.sold_out",
+    StockBackInStock "stock.back_in_stock",
+}
+
+/// Why a SKU changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Created,
+    Edited,
+    Imported,
+    Adjusted,
+    Counted,
+    Held,
+    Confirmed,
+    Cancelled,
+    Expired,
+    Shipped,
+    Refunded,
+}
+
+/// One change to one SKU. Stored as `[cause, order, total, held, sold, shipped, reason]`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "StoredMovement")]
+pub struct Movement {
+    pub cause: Cause,
+    pub order: Option<Uuid>,
+    pub change: Counters,
+    pub reason: Option<Note>,
+}
+
+type StoredMovement = (Cause, Option<Uuid>, i64, i64, i64, i64, Option<Note>);
+
+impl From<StoredMovement> for Movement {
+    fn from((cause, order, total, held, sold, shipped, reason): StoredMovement) -> Self {
+        Self {
+            cause,
+            order,
+            change: Counters {
+                total,
+                held,
+                sold,
+                shipped,
+            },
+            reason,
+        }
+    }
+}
+
+impl Serialize for Movement {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let Counters {
+            total,
+            held,
+            sold,
+            shipped,
+        } = self.change;
+        (
+            self.cause,
+            self.order,
+            total,
+            held,
+            sold,
+            shipped,
+            &self.reason,
+        )
+            .serialize(to)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct StockChange {
+    /// The row as it was read; `None` for a new SKU.
+    pub before: Option<Stock>,
+    pub movements: Vec<Movement>,
+}
+
+/// Names the rows that changed. Their new values are in the [`Books`](super::Books).
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    pub stocks: Map<Sku, StockChange>,
+    /// Orders that changed, each with the version that was read; 0 for a new one.
+    pub orders: Map<Uuid, i32>,
+    /// Keys used up, in order. One that placed an order is that order's id.
+    pub receipts: Vec<Uuid>,
+    pub customer_units: Map<(Label, Sku), i64>,
+    /// One [`EventLine`] per line.
+    pub events: String,
+    pub event_count: i32,
+}
+
+/// An event as the outbox stores it: four fields between tabs, so a relay needs no JSON parser.
+/// No field can hold a tab or a line break, as SKUs have no control characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventLine<'a> {
+    pub event_type: &'a str,
+    pub subject: &'a str,
+    /// The count of the order's events so far, or the SKU's version.
+    pub number: &'a str,
+    /// JSON.
+    pub data: &'a str,
+}
+
+impl<'a> EventLine<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let mut fields = line.splitn(4, '\t');
+        Some(Self {
+            event_type: fields.next()?,
+            subject: fields.next()?,
+            number: fields.next()?,
+            data: fields.next()?,
+        })
+    }
+}
+
+impl Changes {
+    pub(super) fn emit(&mut self, event: EventType, subject: &str, number: i64, data: &str) {
+        // Writing to a String cannot fail.
+        let _ = writeln!(self.events, "{}\t{subject}\t{number}\t{data}", event.name());
+        self.event_count += 1;
+    }
+}

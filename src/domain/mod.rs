@@ -1,0 +1,34 @@
+//! The business rules: types and the decision function. No I/O, no async, no clock.
+
+mod answer;
+mod books;
+mod changes;
+mod command;
+mod decide;
+mod order;
+mod problem;
+mod request;
+mod stock;
+mod values;
+
+pub use answer::{Answer, Key, Receipt, Recorded};
+pub use books::Books;
+pub use changes::{Cause, Changes, EventLine, EventType, Movement, StockChange};
+pub use command::{Command, Request, Transition};
+pub use decide::{Decision, decide};
+pub use order::{Line, Order, OrderDetails, OrderView, Shipment, Status};
+pub use problem::{Code, Problem, RowError};
+pub use request::{
+    Adjustment, Confirmation, Extension, Item, KeyedOrder, MAX_LINES, NewOrder, NewStock, Refund,
+    Shipping, StockPatch, parse,
+};
+pub use stock::{Counters, Draw, Rules, Stock, StockView};
+pub use values::{Delta, HoldSeconds, Label, Multiple, Note, Quantity, Sku, Time, Total};
+
+/// A hash map with a fast, randomly seeded hasher.
+pub type Map<K, V> = foldhash::HashMap<K, V>;
+
+/// JSON text of one of this crate's own types, none of which can fail to serialise.
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}

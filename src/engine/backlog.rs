@@ -1,0 +1,123 @@
+//! The requests that wait for a group, and the choice of which go next.
+//!
+//! The main lane takes all that nobody is known to hold up. The side lane retries the rest now
+//! and then, so a busy key defers only the requests that need it.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+
+use super::lane::{Caller, Job, Leftovers};
+use crate::domain::Sku;
+
+pub const LARGEST_GROUP: usize = 2_000;
+/// Bounds a group of large carts by its SKUs as well.
+const MOST_SKUS: usize = 8_000;
+const MOST_WAITING: usize = 8_192;
+/// Longer than a frozen instance can hold a key.
+const LONGEST_WAIT: Duration = Duration::from_secs(8);
+
+#[derive(Default)]
+pub struct Backlog {
+    /// In arrival order.
+    jobs: Vec<Job>,
+    /// Held by another instance or transaction when last tried.
+    busy: HashSet<Sku>,
+    in_side_lane: HashSet<Sku>,
+}
+
+impl Backlog {
+    pub fn len(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn extend(&mut self, jobs: impl Iterator<Item = Job>) {
+        self.jobs.extend(jobs);
+    }
+
+    /// Removes the callers who have waited too long, and the latest if too many wait.
+    pub fn shed(&mut self) -> Vec<Caller> {
+        let late = self
+            .jobs
+            .partition_point(|(_, caller)| caller.since.elapsed() > LONGEST_WAIT);
+        let mut shed: Vec<Job> = self.jobs.drain(..late).collect();
+        // Those that can go now are not a backlog: a busy SKU must not crowd out the others.
+        let mut room = MOST_WAITING;
+        if self.jobs.len() > room {
+            let jobs = std::mem::take(&mut self.jobs);
+            for job in jobs {
+                if self.is_free(&job) {
+                    self.jobs.push(job);
+                } else if room > 0 {
+                    room -= 1;
+                    self.jobs.push(job);
+                } else {
+                    shed.push(job);
+                }
+            }
+        }
+        shed.into_iter().map(|(_, caller)| caller).collect()
+    }
+
+    /// How many new requests the next group has room for.
+    pub fn room(&self) -> usize {
+        LARGEST_GROUP.saturating_sub(self.jobs.iter().filter(|job| self.is_free(job)).count())
+    }
+
+    pub fn take_main(&mut self) -> Vec<Job> {
+        self.take(Self::is_free)
+    }
+
+    pub fn take_side(&mut self) -> Vec<Job> {
+        if self.busy.is_empty() && !self.jobs.iter().any(|(_, caller)| caller.set_aside) {
+            return Vec::new();
+        }
+        let mut jobs = self.take(Self::is_held_up);
+        if jobs.is_empty() {
+            self.busy.clear();
+        }
+        for (task, caller) in &mut jobs {
+            caller.set_aside = false;
+            self.in_side_lane.extend(task.skus.iter().cloned());
+        }
+        jobs
+    }
+
+    pub fn side_lane_ended(&mut self) {
+        for sku in self.in_side_lane.drain() {
+            self.busy.remove(&sku);
+        }
+    }
+
+    pub fn put_back(&mut self, Leftovers { jobs, busy }: Leftovers) {
+        self.busy.extend(busy);
+        if !jobs.is_empty() {
+            self.jobs.splice(..0, jobs);
+            self.jobs.sort_by_key(|(_, caller)| caller.since);
+        }
+    }
+
+    fn is_held_up(&self, (task, caller): &Job) -> bool {
+        caller.set_aside || task.skus.iter().any(|sku| self.busy.contains(sku))
+    }
+
+    fn is_free(&self, job: &Job) -> bool {
+        !self.is_held_up(job) && !job.0.skus.iter().any(|sku| self.in_side_lane.contains(sku))
+    }
+
+    fn take(&mut self, wanted: fn(&Self, &Job) -> bool) -> Vec<Job> {
+        let mut jobs = std::mem::take(&mut self.jobs);
+        let (mut count, mut skus) = (0, 0);
+        let mut taken = Vec::with_capacity(jobs.len().min(LARGEST_GROUP));
+        taken.extend(jobs.extract_if(.., |job| {
+            let take = count < LARGEST_GROUP && skus < MOST_SKUS && wanted(self, job);
+            if take {
+                count += 1;
+                skus += job.0.skus.len();
+            }
+            take
+        }));
+        self.jobs = jobs;
+        taken
+    }
+}

@@ -1,0 +1,206 @@
+//! The group-commit layer: what arrives during one commit is the next group. There is no timer.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Fuse, FusedFuture};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+use tower::{Layer, Service};
+
+use super::backlog::Backlog;
+use super::group::{Group, Setback, Task};
+use super::lane::{self, Caller, Job, refuse_all};
+use super::planner::Planner;
+use crate::domain::{Answer, Problem, Request};
+use crate::metrics::Metrics;
+
+const QUEUE_CAPACITY: usize = 8_192;
+/// How long a request may wait for a place in a full queue.
+const ADMISSION_WAIT: Duration = Duration::from_millis(500);
+/// A group waits for its locks about as long as a few commits take, within these bounds.
+const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+const MOST_PATIENCE: Duration = Duration::from_millis(400);
+const SIDE_LANE_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct GroupCommitLayer {
+    pub planner: Planner,
+    pub metrics: Arc<Metrics>,
+    /// Tracks the dispatcher, which ends when the service is dropped and all are answered.
+    pub tasks: TaskTracker,
+}
+
+impl<S> Layer<S> for GroupCommitLayer
+where
+    S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Service = GroupCommit;
+
+    fn layer(&self, inner: S) -> GroupCommit {
+        let (queue, arrivals) = mpsc::channel(QUEUE_CAPACITY);
+        self.tasks.spawn(dispatch(
+            inner,
+            arrivals,
+            self.planner.clone(),
+            self.metrics.clone(),
+        ));
+        GroupCommit {
+            queue,
+            metrics: self.metrics.clone(),
+        }
+    }
+}
+
+/// Queues requests for the dispatcher. Once queued, a request runs even if its caller goes away.
+#[derive(Clone)]
+pub struct GroupCommit {
+    queue: mpsc::Sender<Job>,
+    metrics: Arc<Metrics>,
+}
+
+impl GroupCommit {
+    /// Queues all of `requests`, in order, or none. The answers come in the same order.
+    pub async fn submit(&self, requests: Vec<Request>) -> Result<Vec<Answer>, Problem> {
+        let places =
+            tokio::time::timeout(ADMISSION_WAIT, self.queue.reserve_many(requests.len())).await;
+        let Ok(Ok(places)) = places else {
+            let refusal = Answer::from(Problem::overloaded());
+            for request in &requests {
+                self.metrics
+                    .count_command(request.command.kind(), &refusal, ADMISSION_WAIT);
+            }
+            return Err(Problem::overloaded());
+        };
+        let since = Instant::now();
+        let replies = places.zip(requests).map(|(place, request)| {
+            let (reply, answer) = oneshot::channel();
+            let caller = Caller {
+                reply,
+                since,
+                kind: request.command.kind(),
+                set_aside: false,
+            };
+            place.send((
+                Task {
+                    request,
+                    order: None,
+                    skus: Vec::new(),
+                },
+                caller,
+            ));
+            answer
+        });
+        let replies: Vec<_> = replies.collect();
+        let mut answers = Vec::with_capacity(replies.len());
+        for reply in replies {
+            answers.push(
+                reply
+                    .await
+                    .unwrap_or_else(|_| Problem::outcome_unknown().into()),
+            );
+        }
+        Ok(answers)
+    }
+}
+
+impl Service<Vec<Request>> for GroupCommit {
+    type Response = Vec<Answer>;
+    type Error = Problem;
+    type Future = BoxFuture<'static, Result<Vec<Answer>, Problem>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Problem>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, requests: Vec<Request>) -> Self::Future {
+        let this = self.clone();
+        Box::pin(async move { this.submit(requests).await })
+    }
+}
+
+async fn dispatch<S>(
+    inner: S,
+    mut arrivals: mpsc::Receiver<Job>,
+    planner: Planner,
+    metrics: Arc<Metrics>,
+) where
+    S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    let mut backlog = Backlog::default();
+    let mut side_lane = pin!(Fuse::terminated());
+    let mut side_lane_due = Instant::now();
+    let mut patience = LEAST_PATIENCE;
+    let mut arrived = Vec::new();
+    loop {
+        let room = backlog.room().saturating_sub(arrived.len());
+        arrived.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
+        let (mut tasks, callers): (Vec<Task>, Vec<Caller>) = arrived.drain(..).unzip();
+        match planner.plan(&mut tasks).await {
+            Ok(()) => backlog.extend(tasks.into_iter().zip(callers)),
+            Err(error) => refuse_all(callers, error.into(), &metrics),
+        }
+        let shed = backlog.shed();
+        if !shed.is_empty() {
+            refuse_all(shed, Problem::overloaded(), &metrics);
+        }
+        metrics
+            .queue_depth
+            .set((arrivals.len() + backlog.len()) as i64);
+
+        if let Some(ended) = side_lane.as_mut().now_or_never() {
+            side_lane_due = end_side_lane(&mut backlog, ended);
+        }
+        if side_lane.is_terminated() && side_lane_due <= Instant::now() {
+            let jobs = backlog.take_side();
+            if !jobs.is_empty() {
+                let lane = lane::run(inner.clone(), jobs, 2 * patience, metrics.clone());
+                side_lane.set(tokio::spawn(lane).fuse());
+            }
+        }
+        let jobs = backlog.take_main();
+        if !jobs.is_empty() {
+            let started = Instant::now();
+            let leftovers = lane::run(inner.clone(), jobs, patience, metrics.clone()).await;
+            if leftovers.jobs.is_empty() {
+                patience = (4 * started.elapsed()).clamp(LEAST_PATIENCE, MOST_PATIENCE);
+            }
+            backlog.put_back(leftovers);
+            continue;
+        }
+
+        let retry_waits = side_lane.is_terminated() && backlog.len() > 0;
+        tokio::select! {
+            Some(job) = arrivals.recv() => arrived.push(job),
+            ended = &mut side_lane, if !side_lane.is_terminated() => {
+                side_lane_due = end_side_lane(&mut backlog, ended);
+            }
+            () = tokio::time::sleep_until(side_lane_due.into()), if retry_waits => {}
+            else => return,
+        }
+    }
+}
+
+/// Returns when the side lane may run again.
+fn end_side_lane(
+    backlog: &mut Backlog,
+    ended: Result<lane::Leftovers, tokio::task::JoinError>,
+) -> Instant {
+    let leftovers = ended.unwrap_or_default();
+    let pause = if leftovers.jobs.is_empty() {
+        Duration::ZERO
+    } else {
+        SIDE_LANE_PAUSE
+    };
+    backlog.side_lane_ended();
+    backlog.put_back(leftovers);
+    Instant::now() + pause
+}

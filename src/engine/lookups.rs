@@ -1,0 +1,78 @@
+//! Reads that many clients make at once.
+
+use uuid::Uuid;
+
+use super::coalesce::Coalesced;
+use crate::domain::{Map, Problem, Sku, to_json};
+use crate::store::{Pool, load};
+
+#[derive(Clone)]
+pub struct StockJson {
+    pub version: i64,
+    pub json: String,
+}
+
+pub struct Lookups {
+    stocks: Coalesced<Sku, StockJson>,
+    orders: Coalesced<Uuid, String>,
+    /// Readiness needs no key, so a flood of checks must not become a flood of queries.
+    writable: Coalesced<(), bool>,
+}
+
+impl Lookups {
+    pub fn spawn(pool: &Pool) -> Self {
+        Self {
+            stocks: Coalesced::spawn(pool.clone(), stocks),
+            orders: Coalesced::spawn(pool.clone(), orders),
+            writable: Coalesced::spawn(pool.clone(), writable),
+        }
+    }
+
+    pub async fn stock(&self, sku: &Sku) -> Result<StockJson, Problem> {
+        self.stocks
+            .get(sku.clone())
+            .await?
+            .ok_or_else(|| Problem::no_such_sku(sku))
+    }
+
+    pub async fn is_writable(&self) -> Result<bool, Problem> {
+        Ok(self.writable.get(()).await? == Some(true))
+    }
+
+    pub async fn order(&self, id: Uuid) -> Result<String, Problem> {
+        self.orders
+            .get(id)
+            .await?
+            .ok_or_else(Problem::no_such_order)
+    }
+}
+
+async fn stocks(pool: Pool, skus: Vec<Sku>) -> sqlx::Result<Map<Sku, StockJson>> {
+    let mut stocks = Map::default();
+    pool.run(async |db| load::stocks_and_pools(db, &mut stocks, &skus, load::Rows::Read).await)
+        .await?;
+    let found = skus.into_iter().filter_map(|sku| {
+        let stock = stocks.get(&sku)?;
+        Some((
+            sku,
+            StockJson {
+                version: stock.version,
+                json: to_json(&stock.view(&stocks)),
+            },
+        ))
+    });
+    Ok(found.collect())
+}
+
+async fn orders(pool: Pool, ids: Vec<Uuid>) -> sqlx::Result<Map<Uuid, String>> {
+    let orders = pool.run(async |db| load::orders(db, &ids).await).await?;
+    Ok(orders
+        .into_iter()
+        .map(|(id, order)| (id, to_json(&order.view())))
+        .collect())
+}
+
+async fn writable(pool: Pool, _: Vec<()>) -> sqlx::Result<Map<(), bool>> {
+    let is_writable = pool.run(async |db| load::is_writable(db).await).await?;
+    Ok(Map::from_iter([((), is_writable)]))
+}

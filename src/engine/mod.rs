@@ -1,0 +1,94 @@
+//! Runs commands: group commit over the lock and the transaction, and hold expiry.
+
+mod backlog;
+mod coalesce;
+mod expiry;
+mod group;
+mod group_commit;
+mod lane;
+mod lookups;
+mod memory;
+mod planner;
+mod settle;
+mod stack;
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use settle::load_bystanders;
+
+use self::group_commit::{GroupCommit, GroupCommitLayer};
+use self::lookups::Lookups;
+use self::memory::Memory;
+use self::planner::Planner;
+use crate::domain::{Answer, Key, Problem, Request};
+use crate::metrics::Metrics;
+use crate::store::Database;
+use crate::txlock::Locks;
+
+pub struct Engine {
+    pub database: Database,
+    pub locks: Locks,
+    pub metrics: Arc<Metrics>,
+    pub lookups: Lookups,
+    /// Wakes the one task that waits for this instance to commit events.
+    pub committed: Arc<Notify>,
+    writes: GroupCommit,
+}
+
+impl Engine {
+    /// `tasks` is empty again once `shutdown` is cancelled, the engine is dropped, and all that
+    /// was queued is answered.
+    pub fn start(
+        database: Database,
+        locks: Locks,
+        tasks: &TaskTracker,
+        shutdown: &CancellationToken,
+    ) -> Arc<Self> {
+        let (metrics, committed) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
+        let groups = GroupCommitLayer {
+            planner: Planner {
+                pool: database.writes.clone(),
+                memory: Memory::default(),
+            },
+            metrics: metrics.clone(),
+            tasks: tasks.clone(),
+        };
+        let engine = Arc::new(Self {
+            writes: stack::build(groups, locks.clone(), committed.clone()),
+            lookups: Lookups::spawn(&database.reads),
+            database,
+            locks,
+            metrics,
+            committed,
+        });
+        tasks.spawn(expiry::run(engine.clone(), shutdown.clone()));
+        engine
+    }
+
+    /// The idempotency key `key` of `client`, bound to `request`.
+    pub fn key(
+        &self,
+        client: &str,
+        key: &str,
+        request: &impl serde::Serialize,
+    ) -> Result<Key, Problem> {
+        Key::derive(&self.database.installation.key_secret, client, key, request)
+    }
+
+    pub async fn submit(&self, request: Request) -> Answer {
+        let answer = self
+            .submit_all(vec![request])
+            .await
+            .and_then(|mut answers| answers.pop().ok_or_else(Problem::outcome_unknown));
+        answer.unwrap_or_else(Answer::from)
+    }
+
+    /// Runs up to 1,000 requests in order, and gives their answers in that order.
+    pub async fn submit_all(&self, requests: Vec<Request>) -> Result<Vec<Answer>, Problem> {
+        self.writes.submit(requests).await
+    }
+}

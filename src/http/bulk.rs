@@ -1,0 +1,88 @@
+//! CSV import and export.
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::auth::Admin;
+use super::extract::{Query, content_type, read_body};
+use super::respond::ok;
+use super::{Routes, State};
+use crate::bulk::{self, Options, Report};
+use crate::domain::{Answer, Code, Problem};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(import_stock))
+        .routes(routes!(export_stock))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ImportQuery {
+    /// Check the file and count its changes, but change nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Import SKUs from CSV
+///
+/// Creates or updates by SKU, all or nothing. Only the columns in the file change, and never the
+/// live counters. A refusal lists its `errors` by row and column.
+#[utoipa::path(post, path = "/v1/imports/stock", tag = "stock", security(("api_key" = ["admin"])),
+    params(ImportQuery),
+    request_body(content = String, content_type = "text/csv", example = "sku,name,total\nshirt-m,Tour shirt M,250\n"),
+    responses((status = 200, description = "What changed", body = Report)))]
+async fn import_stock(
+    app: State,
+    _: Admin,
+    Query(query): Query<ImportQuery>,
+    request: Request,
+) -> Result<Answer, Problem> {
+    let (media_type, parameters) = content_type(request.headers());
+    if !matches!(
+        media_type.as_str(),
+        "text/csv" | "text/tab-separated-values"
+    ) {
+        return Err(Code::UnsupportedMediaType.because("send the header `Content-Type: text/csv`"));
+    }
+    let parameters = parameters.to_ascii_lowercase();
+    let charset = parameters
+        .split(';')
+        .find_map(|parameter| parameter.trim().strip_prefix("charset="));
+    let options = Options::new(
+        query.dry_run,
+        charset.map(|charset| charset.trim_matches('"')),
+    )?;
+    let _turn = app.imports.enter().await?;
+    let file = read_body(request, bulk::MOST_BYTES).await?;
+    let report = bulk::import(&app.engine.database, file.into(), options).await?;
+    app.engine.committed.notify_one();
+    Ok(ok(&report))
+}
+
+/// Export all SKUs as CSV
+///
+/// `expected_total` is filled in, so importing the file after a later restock is refused.
+#[utoipa::path(get, path = "/v1/exports/stock", tag = "stock", security(("api_key" = ["admin"])),
+    responses((status = 200, description = "The file", body = String, content_type = "text/csv")))]
+async fn export_stock(app: State, _: Admin) -> Result<Response, Problem> {
+    let mut pages = bulk::export(app.engine.database.reads.clone()).boxed();
+    // Until the first page, a failure can still be told as a problem; later it cuts the response.
+    let first = pages.next().await.transpose()?;
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (CONTENT_DISPOSITION, "attachment; filename=\"stock.csv\""),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(stream::iter(first.map(Ok)).chain(pages)),
+    )
+        .into_response())
+}

@@ -1,0 +1,5 @@
+//! The event feed and webhooks.
+
+pub fn routes() -> super::Routes {
+    super::Routes::new()
+}

@@ -1,0 +1,95 @@
+//! The REST API: routes, authentication, errors and OpenAPI. No SQL and no business rule.
+
+mod auth;
+mod batch;
+mod bulk;
+mod events;
+mod extract;
+mod front;
+mod gate;
+mod openapi;
+mod operations;
+mod orders;
+mod paging;
+mod respond;
+mod server;
+mod stock;
+mod write;
+
+use std::sync::Arc;
+
+use axum::Router;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+pub use auth::{Access, ApiKeys};
+pub use openapi::document;
+pub use server::serve;
+
+use self::gate::Gate;
+use crate::domain::Code;
+use crate::engine::Engine;
+use crate::events::Events;
+use crate::txlock::BackendKind;
+
+pub struct App {
+    pub engine: Arc<Engine>,
+    pub events: Events,
+    pub access: Access,
+    lock_backend: BackendKind,
+    /// Tells instances apart on the dashboard.
+    instance: String,
+    audits: Gate,
+    imports: Gate,
+    batches: Gate,
+}
+
+type State = axum::extract::State<Arc<App>>;
+type Routes = OpenApiRouter<Arc<App>>;
+
+impl App {
+    pub fn new(
+        engine: Arc<Engine>,
+        events: Events,
+        access: Access,
+        lock_backend: BackendKind,
+    ) -> Self {
+        Self {
+            engine,
+            events,
+            access,
+            lock_backend,
+            instance: format!("{:08x}", rand::random::<u32>()),
+            audits: Gate::new(1, 60),
+            imports: Gate::new(1, 60),
+            batches: Gate::new(16, 2),
+        }
+    }
+}
+
+fn routes() -> Routes {
+    Routes::new()
+        .merge(stock::routes())
+        .merge(orders::routes())
+        .merge(batch::routes())
+        .merge(bulk::routes())
+        .merge(events::routes())
+        .merge(operations::routes())
+}
+
+fn router(app: Arc<App>) -> Router {
+    // The validator would send the document to a third party.
+    let offline = Config::default()
+        .validator_url("none")
+        .try_it_out_enabled(true);
+    let docs = SwaggerUi::new("/docs")
+        .url("/openapi.json", document())
+        .config(offline);
+    Router::from(routes())
+        .merge(docs)
+        .fallback(async || Code::NotFound.because("no such route; /docs lists them"))
+        .method_not_allowed_fallback(async || {
+            Code::MethodNotAllowed.because("this route has no such method")
+        })
+        .with_state(app)
+}

@@ -1,0 +1,82 @@
+//! The OpenAPI document: what the handlers declare, plus what all of them share.
+
+use utoipa::OpenApi as _;
+use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
+
+use crate::domain::{Code, Problem};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(description = "Deducts tickets and inventory without overselling.\n\n\
+        Errors are `application/problem+json` with a stable `code`. After a 503 or a lost \
+        connection, send the same request with the same `Idempotency-Key` again."),
+    components(schemas(Problem)),
+    tags(
+        (name = "orders", description = "Take stock, and give it back"),
+        (name = "stock", description = "SKUs, their counters and their rules"),
+        (name = "events", description = "What changed, for other systems"),
+        (name = "operations", description = "Health, metrics and the audit"),
+    )
+)]
+struct Base;
+
+pub fn document() -> OpenApi {
+    let mut document = Base::openapi().merge_from(super::routes().into_openapi());
+    let api_key = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(
+        "A key from STOCKLOCK_ADMIN_KEYS or STOCKLOCK_CHECKOUT_KEYS. `stocklock dev` needs none.",
+    ));
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("api_key", SecurityScheme::Http(api_key.build()));
+    for item in document.paths.paths.values_mut() {
+        for operation in item.get.iter_mut() {
+            complete(operation, &[]);
+        }
+        for operation in [&mut item.post, &mut item.delete].into_iter().flatten() {
+            complete(operation, &[408, 409, 413, 415]);
+        }
+        for operation in item.patch.iter_mut() {
+            complete(operation, &[408, 409, 412, 413, 415]);
+        }
+    }
+    document
+}
+
+/// Adds the errors of a route that needs a key, and examples that work against `stocklock dev`.
+fn complete(operation: &mut Operation, statuses: &[u16]) {
+    if operation.security.is_none() {
+        return;
+    }
+    for status in [400, 401, 403, 404, 422, 503].iter().chain(statuses) {
+        let codes = Code::ALL.iter().filter(|code| code.status() == *status);
+        let codes: Vec<String> = codes.map(|code| format!("`{}`", code.name())).collect();
+        let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+        let response = ResponseBuilder::new()
+            .description(codes.join(", "))
+            .content("application/problem+json", problem);
+        operation
+            .responses
+            .responses
+            .entry(status.to_string())
+            .or_insert(response.into());
+    }
+    let name = operation.operation_id.clone().unwrap_or_default();
+    for parameter in operation.parameters.iter_mut().flatten() {
+        let RefOr::T(parameter) = parameter else {
+            continue;
+        };
+        let required = parameter.required == utoipa::openapi::Required::True;
+        match (parameter.name.as_str(), &parameter.parameter_in) {
+            ("sku", ParameterIn::Path) => set_example(parameter, "sample-ticket"),
+            ("Idempotency-Key", _) if required => set_example(parameter, format!("{name}-1")),
+            _ => {}
+        }
+    }
+}
+
+fn set_example(parameter: &mut Parameter, example: impl Into<serde_json::Value>) {
+    *parameter = ParameterBuilder::from(parameter.clone())
+        .example(Some(example.into()))
+        .build();
+}

@@ -1,0 +1,174 @@
+//! Health, status, metrics and the audit.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::auth::Admin;
+use super::respond::ok;
+use super::{Access, App, Routes, State};
+use crate::domain::{Answer, Code, Problem};
+use crate::events;
+use crate::store::{self, audit};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(health))
+        .routes(routes!(readiness))
+        .routes(routes!(get_status))
+        .routes(routes!(get_metrics))
+        .routes(routes!(run_audit))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    ok: bool,
+}
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", tag = "operations",
+    responses((status = 200, description = "Alive", body = Health)))]
+async fn health() -> Answer {
+    ok(&Health { ok: true })
+}
+
+#[derive(Serialize, ToSchema)]
+struct LockHealth {
+    backend: &'static str,
+    /// While false, sales go on under Postgres alone.
+    healthy: bool,
+}
+
+impl LockHealth {
+    async fn of(app: &App) -> Self {
+        Self {
+            backend: app.lock_backend.name(),
+            healthy: app.engine.locks.check().await,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    ok: bool,
+    lock: LockHealth,
+}
+
+/// Whether this instance can sell
+///
+/// It needs a Postgres primary. It does not need its lock back end, whose health is in the body.
+#[utoipa::path(get, path = "/readyz", tag = "operations", responses(
+    (status = 200, description = "Ready", body = Readiness),
+    (status = 503, description = "`unavailable`", body = Problem, content_type = "application/problem+json")))]
+async fn readiness(app: State) -> Result<Answer, Problem> {
+    if !app.engine.lookups.is_writable().await? {
+        return Err(Code::Unavailable.because("Postgres is read-only"));
+    }
+    Ok(ok(&Readiness {
+        ok: true,
+        lock: LockHealth::of(&app).await,
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Status<'a> {
+    /// Whether this is `stocklock dev`.
+    dev: bool,
+    version: &'static str,
+    instance: &'a str,
+    lock: LockHealth,
+    #[serde(flatten)]
+    #[schema(inline)]
+    events: events::Status,
+}
+
+/// This instance, its lock back end and the event backlog
+#[utoipa::path(get, path = "/v1/status", tag = "operations", security(("api_key" = ["admin"])),
+    responses((status = 200, description = "The status", body = Status)))]
+async fn get_status(app: State, _: Admin) -> Result<Answer, Problem> {
+    Ok(ok(&Status {
+        dev: matches!(app.access, Access::Open),
+        version: env!("CARGO_PKG_VERSION"),
+        instance: &app.instance,
+        lock: LockHealth::of(&app).await,
+        events: app.events.status().await?,
+    }))
+}
+
+/// Prometheus metrics of this instance
+#[utoipa::path(get, path = "/metrics", tag = "operations", security(("api_key" = ["admin"])),
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+async fn get_metrics(app: State, _: Admin) -> Result<Response, Problem> {
+    let mut snapshot = Registry::with_prefix("stocklock");
+    let stats = app.engine.locks.stats();
+    for (name, help, count) in [
+        (
+            "lock_acquisitions",
+            "Times a set of keys was locked",
+            stats.acquisitions,
+        ),
+        (
+            "lock_contended",
+            "Acquisitions that had to wait",
+            stats.contended,
+        ),
+        ("lock_busy", "Waits that ran out", stats.busy),
+        (
+            "lock_leases_lost",
+            "Locks lost before their release",
+            stats.leases_lost,
+        ),
+        (
+            "lock_bypassed",
+            "Groups run without a lock because its back end was away",
+            stats.ran_without_lock,
+        ),
+    ] {
+        snapshot.register(name, help, ConstCounter::new(count));
+    }
+    let waited = ConstCounter::new(stats.total_wait.as_secs_f64());
+    snapshot.register("lock_wait_seconds", "Time spent waiting for locks", waited);
+    // The rest of the metrics matter most while Postgres is away.
+    let events = app.events.status().await;
+    for (name, help, is_up) in [
+        (
+            "lock_up",
+            "Whether the lock back end answers",
+            LockHealth::of(&app).await.healthy,
+        ),
+        ("postgres_up", "Whether Postgres answers", events.is_ok()),
+    ] {
+        snapshot.register(name, help, ConstGauge::new(i64::from(is_up)));
+    }
+    if let Ok(events) = events {
+        events.register(&mut snapshot);
+    }
+    let text = app
+        .engine
+        .metrics
+        .encode(&snapshot)
+        .map_err(|error| Code::Unavailable.because(error.to_string()))?;
+    Ok((
+        [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response())
+}
+
+/// Reconcile counters, orders, ledger and events
+///
+/// Reads everything in one snapshot, and blocks no sale.
+#[utoipa::path(get, path = "/v1/audit", tag = "operations", security(("api_key" = ["admin"])),
+    responses((status = 200, description = "The mismatches, if any", body = audit::Report)))]
+async fn run_audit(app: State, _: Admin) -> Result<Answer, Problem> {
+    let _turn = app.audits.enter().await?;
+    Ok(ok(&store::audit::audit(&app.engine.database.reads.0).await?))
+}

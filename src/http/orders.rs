@@ -1,0 +1,203 @@
+//! The order routes.
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::auth::{Admin, Checkout};
+use super::extract::{Id, Json, OptionalJson, OrderPath, Query};
+use super::paging::{Limit, Page, position};
+use super::write::{OptionalKey, RequiredKey, submit};
+use super::{Routes, State};
+use crate::domain::{
+    Answer, Command, Confirmation, Extension, Label, NewOrder, OrderView, Problem, Refund,
+    Shipping, Status, Transition,
+};
+use crate::store::orders;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(place_order, list_orders))
+        .routes(routes!(get_order))
+        .routes(routes!(confirm_order))
+        .routes(routes!(extend_order))
+        .routes(routes!(cancel_order))
+        .routes(routes!(ship_order))
+        .routes(routes!(refund_order))
+}
+
+/// Place an order
+///
+/// All lines or none. With `hold_seconds` the order is held until you confirm it; without, it is
+/// confirmed at once. Change the idempotency key for each new order.
+#[utoipa::path(post, path = "/v1/orders", tag = "orders", security(("api_key" = ["checkout"])),
+    params(RequiredKey), request_body = NewOrder,
+    responses((status = 201, description = "The order, committed", body = OrderView)))]
+async fn place_order(
+    app: State,
+    Checkout(client): Checkout,
+    key: RequiredKey,
+    Json(new): Json<NewOrder>,
+) -> Answer {
+    submit(app.0, client, Some(key.0), Command::Place(new)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct OrderQuery {
+    #[param(value_type = Option<String>)]
+    customer: Option<Label>,
+    #[param(value_type = Option<String>)]
+    reference: Option<Label>,
+    #[param(inline)]
+    status: Option<Status>,
+    after: Option<String>,
+    #[serde(default)]
+    #[param(value_type = i64, minimum = 1, maximum = 1000, default = 100)]
+    limit: Limit,
+}
+
+/// List orders
+#[utoipa::path(get, path = "/v1/orders", tag = "orders", security(("api_key" = ["admin"])),
+    params(OrderQuery),
+    responses((status = 200, description = "Orders, oldest first", body = Page<OrderView>)))]
+async fn list_orders(
+    app: State,
+    _: Admin,
+    Query(query): Query<OrderQuery>,
+) -> Result<Answer, Problem> {
+    let OrderQuery {
+        customer,
+        reference,
+        status,
+        after,
+        limit,
+    } = query;
+    let filter = orders::Filter {
+        customer,
+        reference,
+        status,
+        after: position(after.as_deref())?,
+    };
+    let reads = &app.engine.database.reads;
+    let found = reads
+        .run(async |db| orders::list(db, &filter, limit.to_fetch()).await)
+        .await?;
+    Ok(limit.page(
+        &found,
+        |(_, order)| order.view(),
+        |(place, _)| place.to_string(),
+    ))
+}
+
+/// Read an order
+#[utoipa::path(get, path = "/v1/orders/{id}", tag = "orders", security(("api_key" = ["checkout"])),
+    params(("id" = Uuid, Path)),
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn get_order(app: State, _: Checkout, Id(id): OrderPath) -> Result<Answer, Problem> {
+    Ok(Answer::new(200, app.engine.lookups.order(id).await?))
+}
+
+/// Confirm a held order
+///
+/// After expiry it takes the stock again if stock, limits and pause allow; if not, the answer is
+/// `hold_expired` for good. Each refused payment emits one `order.confirm_refused`.
+#[utoipa::path(post, path = "/v1/orders/{id}/confirm", tag = "orders", security(("api_key" = ["checkout"])),
+    params(("id" = Uuid, Path), OptionalKey), request_body = Option<Confirmation>,
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn confirm_order(
+    app: State,
+    Checkout(client): Checkout,
+    Id(id): OrderPath,
+    key: OptionalKey,
+    OptionalJson(body): OptionalJson<Confirmation>,
+) -> Answer {
+    submit(
+        app.0,
+        client,
+        key.0,
+        Command::Order(id, Transition::Confirm(body)),
+    )
+    .await
+}
+
+/// Extend a live hold
+#[utoipa::path(post, path = "/v1/orders/{id}/extend", tag = "orders", security(("api_key" = ["checkout"])),
+    params(("id" = Uuid, Path), OptionalKey), request_body = Extension,
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn extend_order(
+    app: State,
+    Checkout(client): Checkout,
+    Id(id): OrderPath,
+    key: OptionalKey,
+    Json(body): Json<Extension>,
+) -> Answer {
+    submit(
+        app.0,
+        client,
+        key.0,
+        Command::Order(id, Transition::Extend(body)),
+    )
+    .await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoFields {}
+
+/// Cancel an unpaid order
+///
+/// Only a held or expired order can be cancelled, so this never undoes a payment.
+#[utoipa::path(post, path = "/v1/orders/{id}/cancel", tag = "orders", security(("api_key" = ["checkout"])),
+    params(("id" = Uuid, Path), OptionalKey),
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn cancel_order(
+    app: State,
+    Checkout(client): Checkout,
+    Id(id): OrderPath,
+    key: OptionalKey,
+    _: OptionalJson<NoFields>,
+) -> Answer {
+    submit(app.0, client, key.0, Command::Order(id, Transition::Cancel)).await
+}
+
+/// Ship a confirmed order
+#[utoipa::path(post, path = "/v1/orders/{id}/ship", tag = "orders", security(("api_key" = ["admin"])),
+    params(("id" = Uuid, Path), OptionalKey), request_body = Option<Shipping>,
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn ship_order(
+    app: State,
+    Admin(client): Admin,
+    Id(id): OrderPath,
+    key: OptionalKey,
+    OptionalJson(body): OptionalJson<Shipping>,
+) -> Answer {
+    submit(
+        app.0,
+        client,
+        key.0,
+        Command::Order(id, Transition::Ship(body)),
+    )
+    .await
+}
+
+/// Refund an order, in part or in full
+#[utoipa::path(post, path = "/v1/orders/{id}/refunds", tag = "orders", security(("api_key" = ["admin"])),
+    params(("id" = Uuid, Path), RequiredKey), request_body = Refund,
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn refund_order(
+    app: State,
+    Admin(client): Admin,
+    Id(id): OrderPath,
+    key: RequiredKey,
+    Json(body): Json<Refund>,
+) -> Answer {
+    submit(
+        app.0,
+        client,
+        Some(key.0),
+        Command::Order(id, Transition::Refund(body)),
+    )
+    .await
+}

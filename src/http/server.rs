@@ -1,0 +1,60 @@
+//! Accepts connections, with deadlines that `axum::serve` does not set.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::Listener;
+use futures_util::FutureExt;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
+use tokio_io_timeout::TimeoutStream;
+use tokio_util::sync::CancellationToken;
+
+use super::{App, front, router};
+
+/// For a request's head to arrive, counted from the last answer: so also the idle timeout.
+const HEAD_WAIT: Duration = Duration::from_secs(30);
+/// For a client that does not read.
+const WRITE_WAIT: Duration = Duration::from_secs(30);
+/// Also the largest request head.
+const BUFFER_BYTES: usize = 64 << 10;
+const DRAIN_WAIT: Duration = Duration::from_secs(20);
+
+/// Serves until `shutdown`, then lets the requests under way finish.
+pub async fn serve(mut listener: TcpListener, app: Arc<App>, shutdown: CancellationToken) {
+    let router = router(app.clone());
+    let connections = GracefulShutdown::new();
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEAD_WAIT)
+        .max_buf_size(BUFFER_BYTES);
+    // axum's accept waits out errors such as a lack of file descriptors.
+    while let Some((socket, _)) = shutdown
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
+        let _ = socket.set_nodelay(true);
+        let mut socket = TimeoutStream::new(socket);
+        socket.set_write_timeout(Some(WRITE_WAIT));
+        let open = app.engine.metrics.connections.clone();
+        let (app, router) = (app.clone(), router.clone());
+        let service = service_fn(move |request| {
+            front::handle(app.clone(), router.clone(), request).map(Ok::<_, Infallible>)
+        });
+        let connection =
+            connections.watch(http.serve_connection(TokioIo::new(Box::pin(socket)), service));
+        open.inc();
+        tokio::spawn(connection.map(move |_| open.dec()));
+    }
+    drop(listener);
+    if tokio::time::timeout(DRAIN_WAIT, connections.shutdown())
+        .await
+        .is_err()
+    {
+        tracing::warn!("some connections were still open at shutdown");
+    }
+}

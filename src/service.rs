@@ -1,0 +1,172 @@
+//! One running instance: its settings, and how its parts start and stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::engine::Engine;
+use crate::events::{self, Events};
+use crate::http::{self, Access, App};
+use crate::store::Database;
+use crate::txlock::{BackendKind, LockOptions, LockSettings, Locks};
+
+/// An on-sale opens with a burst of connections.
+const ACCEPT_BACKLOG: u32 = 8_192;
+const BACKGROUND_WAIT: Duration = Duration::from_secs(8);
+
+/// The settings that `serve` and `dev` share.
+#[derive(clap::Args, Clone)]
+#[group(id = "service")]
+pub struct Settings {
+    /// The address to listen on
+    #[arg(long, env = "STOCKLOCK_LISTEN", default_value = "127.0.0.1:8080")]
+    pub listen: SocketAddr,
+    /// Postgres connections for reads and events; writes have 6 more of their own
+    #[arg(long, env = "STOCKLOCK_READ_CONNECTIONS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..))]
+    pub read_connections: u32,
+    /// redis, sentinel, redlock, postgres, zookeeper or off
+    #[arg(
+        long,
+        env = "STOCKLOCK_LOCK_BACKEND",
+        default_value_t,
+        help_heading = "Locks"
+    )]
+    pub lock_backend: BackendKind,
+    /// Comma-separated Sentinel or Redlock URLs, or ZooKeeper host:port pairs
+    #[arg(
+        long,
+        env = "STOCKLOCK_LOCK_URLS",
+        value_delimiter = ',',
+        hide_env_values = true,
+        help_heading = "Locks"
+    )]
+    pub lock_urls: Vec<String>,
+    /// The name under which Sentinel knows the Redis primary
+    #[arg(
+        long,
+        env = "STOCKLOCK_SENTINEL_NAME",
+        default_value = "mymaster",
+        help_heading = "Locks"
+    )]
+    pub sentinel_name: String,
+    /// Starts each lock key; give deployments that share a Redis different ones
+    #[arg(
+        long,
+        env = "STOCKLOCK_LOCK_PREFIX",
+        default_value = "stocklock:lock:",
+        help_heading = "Locks"
+    )]
+    pub lock_prefix: String,
+    #[command(flatten)]
+    pub events: events::Settings,
+}
+
+pub struct Service {
+    pub engine: Arc<Engine>,
+    app: Arc<App>,
+    tasks: TaskTracker,
+    shutdown: CancellationToken,
+}
+
+pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(ACCEPT_BACKLOG)
+    };
+    bind().with_context(|| {
+        format!(
+            "cannot listen on {address}: stop what uses that port, or choose another with --listen"
+        )
+    })
+}
+
+/// The usual soft limit, 256 or 1,024 open files, is below the connections of a rush.
+pub fn allow_more_sockets() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65_536)), hard);
+    }
+}
+
+impl Service {
+    /// Applies the migrations and starts the background work, which lasts until `shutdown`.
+    pub async fn start(
+        settings: &Settings,
+        database_url: &str,
+        redis_url: Option<&str>,
+        access: Access,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let lock_settings = LockSettings {
+            backend: settings.lock_backend,
+            urls: settings
+                .lock_urls
+                .iter()
+                .filter(|url| !url.is_empty())
+                .cloned()
+                .collect(),
+            redis_url: redis_url.map(Into::into),
+            database_url: Some(database_url.into()),
+            sentinel_name: Some(settings.sentinel_name.clone()),
+            // Postgres alone keeps sales safe, so they go on while the lock back end is away.
+            options: LockOptions {
+                prefix: settings.lock_prefix.clone(),
+                fail_open: true,
+                ..LockOptions::default()
+            },
+        };
+        let locks = Locks::from_settings(&lock_settings)
+            .context("check REDIS_URL and the lock settings")?;
+        let database = Database::open(database_url, settings.read_connections).await?;
+        let tasks = TaskTracker::new();
+        let engine = Engine::start(database, locks, &tasks, &shutdown);
+        let (redis, is_dev) = (lock_settings.redis()?, matches!(access, Access::Open));
+        let events =
+            Events::start(&settings.events, &engine, redis, is_dev, &tasks, &shutdown).await?;
+        let app = Arc::new(App::new(
+            engine.clone(),
+            events,
+            access,
+            settings.lock_backend,
+        ));
+        Ok(Self {
+            engine,
+            app,
+            tasks,
+            shutdown,
+        })
+    }
+
+    /// Serves until shutdown, then finishes accepted requests and releases its locks.
+    pub async fn run(self, listener: TcpListener) {
+        let Self {
+            engine,
+            app,
+            tasks,
+            shutdown,
+        } = self;
+        let locks = engine.locks.clone();
+        drop(engine);
+        allow_more_sockets();
+        http::serve(listener, app, shutdown).await;
+        tasks.close();
+        let background = async { tokio::join!(tasks.wait(), locks.idle()) };
+        if tokio::time::timeout(BACKGROUND_WAIT, background)
+            .await
+            .is_err()
+        {
+            tracing::warn!("some background work was still running at shutdown");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What an SQL error means for the requests that met it.
+
+use crate::domain::{Code, Problem};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Another writer got there first; read again and it will work.
+    Conflict,
+    /// Another transaction holds a row that is needed.
+    Locked,
+    /// Postgres refuses something in the data; the other requests would work without it.
+    Rejected,
+    /// Postgres cannot be reached, or cannot take any write.
+    Unavailable,
+}
+
+impl Failure {
+    pub fn of(error: &sqlx::Error) -> Self {
+        let sqlx::Error::Database(error) = error else {
+            let unreadable_row = matches!(error, sqlx::Error::ColumnDecode { .. });
+            return if unreadable_row {
+                Self::Rejected
+            } else {
+                Self::Unavailable
+            };
+        };
+        match error.code().as_deref().unwrap_or_default() {
+            "23505" | "40001" | "40P01" => Self::Conflict,
+            "55P03" => Self::Locked,
+            code if ["22", "23", "54", "P0"]
+                .iter()
+                .any(|class| code.starts_with(class)) =>
+            {
+                Self::Rejected
+            }
+            _ => Self::Unavailable,
+        }
+    }
+}
+
+/// The cause goes to the log: a client learns nothing about the database.
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        tracing::warn!(%error, "a database call failed");
+        Code::Unavailable.because("the database could not serve this request; nothing was changed")
+    }
+}

@@ -1,0 +1,15 @@
+//! All application SQL.
+
+pub mod audit;
+mod codec;
+mod database;
+mod failure;
+pub mod ledger;
+pub mod load;
+pub mod orders;
+pub mod stock;
+mod write;
+
+pub use database::{BEGIN_WRITE, Database, Installation, Pool};
+pub use failure::Failure;
+pub use write::write;

@@ -1,0 +1,49 @@
+//! Listing SKUs.
+
+use sqlx::{PgConnection, Postgres, QueryBuilder};
+
+use super::codec::stock_columns;
+use super::load;
+use crate::domain::{Map, Sku, Stock};
+
+#[derive(Default)]
+pub struct Filter {
+    /// Only these, unless empty.
+    pub skus: Vec<Sku>,
+    /// Only those whose SKU or name contains this, in any letter case.
+    pub search: Option<String>,
+    pub after: Option<Sku>,
+}
+
+/// SKUs in byte order, and the pools that they draw from.
+pub struct Listing {
+    pub stocks: Vec<Stock>,
+    pub pools: Map<Sku, Stock>,
+}
+
+pub async fn list(db: &mut PgConnection, filter: &Filter, limit: i64) -> sqlx::Result<Listing> {
+    let mut sql = QueryBuilder::<Postgres>::new(concat!(
+        "SELECT ",
+        stock_columns!(),
+        " FROM stock WHERE true"
+    ));
+    if !filter.skus.is_empty() {
+        sql.push(" AND sku = ANY(")
+            .push_bind(&filter.skus)
+            .push(")");
+    }
+    if let Some(search) = &filter.search {
+        sql.push(
+            " AND strpos(lower(concat_ws(E'\\n', sku, rules->>'name') COLLATE \"default\"), lower(",
+        );
+        sql.push_bind(search).push(")) > 0");
+    }
+    if let Some(after) = &filter.after {
+        sql.push(" AND sku > ").push_bind(after);
+    }
+    sql.push(" ORDER BY sku LIMIT ").push_bind(limit);
+    let stocks: Vec<Stock> = sql.build_query_as().fetch_all(&mut *db).await?;
+    let pools: Vec<Sku> = stocks.iter().flat_map(Stock::pools).cloned().collect();
+    let pools = load::by_sku(load::stocks(db, &pools, load::Rows::Read).await?).collect();
+    Ok(Listing { stocks, pools })
+}

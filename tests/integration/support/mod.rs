@@ -1,0 +1,86 @@
+//! Real `stocklock serve` processes on a fresh database, and a client for them.
+
+mod api;
+mod instance;
+
+use sqlx::PgPool;
+use stocklock::embedded::Redis;
+
+pub use api::{Api, Reply, order_of};
+pub use instance::{Instance, stocklock};
+
+pub const ADMIN_KEY: &str = "admin-key-0123456789";
+pub const CHECKOUT_KEY: &str = "checkout-key-0123456789";
+
+/// A database and a Redis that any number of instances can share.
+pub struct Deployment {
+    pub database_url: String,
+    pub redis: Redis,
+    /// For a test's own queries.
+    pub db: PgPool,
+}
+
+impl Deployment {
+    pub async fn new() -> Self {
+        Self::on(crate::servers::database().await).await
+    }
+
+    pub async fn on(database_url: String) -> Self {
+        let db = sqlx::postgres::PgPoolOptions::new()
+            .max_connections(3)
+            .connect_lazy(&database_url)
+            .unwrap();
+        Self {
+            database_url,
+            redis: crate::servers::redis().await,
+            db,
+        }
+    }
+
+    pub async fn start(&self) -> Instance {
+        self.start_with(&[]).await
+    }
+
+    /// `settings` are environment variables, and override the usual ones.
+    pub async fn start_with(&self, settings: &[(&str, &str)]) -> Instance {
+        let mut command = self.command(&["serve"]);
+        command.envs(settings.iter().copied());
+        Instance::start(command).await
+    }
+
+    pub async fn start_two(&self) -> [Instance; 2] {
+        tokio::join!(self.start(), self.start()).into()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> tokio::process::Command {
+        let mut command = stocklock(arguments);
+        command
+            .env("DATABASE_URL", &self.database_url)
+            .env("REDIS_URL", self.redis.url())
+            .env("STOCKLOCK_LISTEN", "127.0.0.1:0")
+            .env("STOCKLOCK_ADMIN_KEYS", ADMIN_KEY)
+            .env("STOCKLOCK_CHECKOUT_KEYS", CHECKOUT_KEY);
+        command
+    }
+
+    pub async fn sql(&self, sql: &str) {
+        sqlx::raw_sql(sqlx::AssertSqlSafe(sql))
+            .execute(&self.db)
+            .await
+            .unwrap();
+    }
+
+    pub async fn count(&self, sql: &str) -> i64 {
+        sqlx::query_scalar(sqlx::AssertSqlSafe(sql))
+            .fetch_one(&self.db)
+            .await
+            .unwrap()
+    }
+}
+
+/// One instance on a deployment of its own.
+pub async fn one_instance() -> (Deployment, Instance) {
+    let deployment = Deployment::new().await;
+    let instance = deployment.start().await;
+    (deployment, instance)
+}
