@@ -1,9 +1,11 @@
 //! Every test that needs real servers.
 
+mod api;
 mod embedded;
 mod events;
 mod lab;
 mod loadtest;
+mod model;
 mod servers;
 #[allow(dead_code, unused_imports)]
 mod support;

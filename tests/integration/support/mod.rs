@@ -1,12 +1,15 @@
 //! Real `stocklock serve` processes on a fresh database, and a client for them.
 
 mod api;
+mod guards;
 mod instance;
 
+use futures_util::{StreamExt, stream};
 use sqlx::PgPool;
 use stocklock::embedded::Redis;
 
 pub use api::{Api, Reply, order_of};
+pub use guards::Guards;
 pub use instance::{Instance, stocklock};
 
 pub const ADMIN_KEY: &str = "admin-key-0123456789";
@@ -83,4 +86,20 @@ pub async fn one_instance() -> (Deployment, Instance) {
     let deployment = Deployment::new().await;
     let instance = deployment.start().await;
     (deployment, instance)
+}
+
+/// Makes calls `0..count`, up to 100 at a time, and returns their results in that order.
+pub async fn rush<F: Future>(count: usize, call: impl FnMut(usize) -> F) -> Vec<F::Output> {
+    stream::iter(0..count)
+        .map(call)
+        .buffered(100)
+        .collect()
+        .await
+}
+
+pub fn count_status(replies: &[Reply], status: u16) -> usize {
+    replies
+        .iter()
+        .filter(|reply| reply.status == status)
+        .count()
 }

@@ -1,0 +1,300 @@
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{ADMIN_KEY, CHECKOUT_KEY, Deployment, Reply, one_instance, order_of};
+
+const OPEN: [&str; 2] = ["/healthz", "/readyz"];
+const FOR_CHECKOUT: [&str; 8] = [
+    "list_stock",
+    "get_stock",
+    "place_order",
+    "place_batch",
+    "get_order",
+    "confirm_order",
+    "extend_order",
+    "cancel_order",
+];
+
+#[tokio::test]
+async fn every_route_in_the_spec_asks_for_the_right_key() {
+    let (_deployment, api) = one_instance().await;
+    let stranger = api.with_key("not-a-key-0123456789");
+    let spec = stranger.get("/openapi.json").await.expect(200);
+    let mut walked = 0;
+    for (template, item) in spec["paths"].as_object().unwrap() {
+        let path = template
+            .replace("{id}", &uuid::Uuid::nil().to_string())
+            .replace(['{', '}'], "");
+        for (method, operation) in item.as_object().unwrap() {
+            let method: Method = method.to_uppercase().parse().unwrap();
+            let call = |key| Reply::to(api.with_key(key).request(method.clone(), &path));
+            if OPEN.contains(&template.as_str()) {
+                call("").await.expect(200);
+                continue;
+            }
+            assert_eq!(
+                call("").await.expect_problem(401, "unauthorized").headers["www-authenticate"],
+                "Bearer"
+            );
+            call("not-a-key-0123456789")
+                .await
+                .expect_problem(401, "unauthorized");
+            let for_checkout = FOR_CHECKOUT.contains(&operation["operationId"].as_str().unwrap());
+            assert_eq!(
+                call(CHECKOUT_KEY).await.status == 403,
+                !for_checkout,
+                "{method} {path}"
+            );
+            assert_eq!(
+                operation["security"],
+                json!([{"api_key": [if for_checkout { "checkout" } else { "admin" }]}])
+            );
+            assert!(
+                ![401, 403, 405].contains(&call(ADMIN_KEY).await.status),
+                "{method} {path}"
+            );
+            walked += 1;
+        }
+    }
+    assert!(walked >= 20);
+    stranger.get("/docs/").await.expect(200);
+    stranger.get("/").await.expect(200);
+}
+
+#[tokio::test]
+async fn the_examples_in_the_spec_work_on_the_sample_sku() {
+    let (_deployment, api) = one_instance().await;
+    api.create("sample-ticket", 100).await;
+    let spec = api.get("/openapi.json").await;
+    let example = |schema: &str| spec["components"]["schemas"][schema]["examples"][0].clone();
+    api.post("/v1/stock", example("NewStock")).await.expect(201);
+    api.patch("/v1/stock/sample-ticket", example("StockPatch"))
+        .await
+        .expect(200);
+    api.post("/v1/stock/sample-ticket/adjustments", example("Adjustment"))
+        .await
+        .expect(200);
+    assert_eq!(
+        api.post("/v1/orders/batch", example("Batch")).await["results"][1]["status"],
+        201
+    );
+    let order = api
+        .post("/v1/orders", example("NewOrder"))
+        .await
+        .expect(201);
+    for (action, schema) in [
+        ("/confirm", "Confirmation"),
+        ("/ship", "Shipping"),
+        ("/refunds", "Refund"),
+    ] {
+        api.post(&order.order_path(action), example(schema))
+            .await
+            .expect(200);
+    }
+}
+
+#[tokio::test]
+async fn bad_input_gets_a_problem_that_names_its_cause() {
+    let (_deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    let with = |field: &str, value: Value| {
+        let mut order = order_of("gig", 1);
+        order[field] = value;
+        order.to_string()
+    };
+    for (body, status, code, cause) in [
+        ("{".into(), 400, "malformed_request", "not JSON"),
+        (String::new(), 400, "malformed_request", "not JSON"),
+        ("[]".into(), 422, "invalid_request", "object"),
+        (
+            with("hold_secs", json!(5)),
+            422,
+            "invalid_request",
+            "hold_secs",
+        ),
+        (
+            with("hold_seconds", json!(1_209_601)),
+            422,
+            "invalid_request",
+            "hold_seconds",
+        ),
+        (
+            with("customer", json!("a\0b")),
+            422,
+            "invalid_request",
+            "customer",
+        ),
+        (
+            with("reference", json!("x".repeat(256))),
+            422,
+            "invalid_request",
+            "reference",
+        ),
+        (with("items", json!([])), 422, "invalid_request", "items"),
+        (
+            with(
+                "items",
+                json!(vec![json!({"sku": "gig", "quantity": 1}); 101]),
+            ),
+            422,
+            "invalid_request",
+            "items",
+        ),
+        (
+            order_of("gig", -1).to_string(),
+            422,
+            "invalid_request",
+            "items[0].quantity",
+        ),
+        (
+            order_of("gig", i64::MAX).to_string(),
+            422,
+            "invalid_request",
+            "items[0].quantity",
+        ),
+        (
+            order_of(" gig", 1).to_string(),
+            422,
+            "invalid_request",
+            "items[0].sku",
+        ),
+        (
+            format!(
+                r#"{{"items":{}{}}}"#,
+                "[".repeat(100_000),
+                "]".repeat(100_000)
+            ),
+            422,
+            "invalid_request",
+            "items",
+        ),
+        (
+            with("reference", json!("x".repeat(300_000))),
+            413,
+            "too_large",
+            "bytes",
+        ),
+    ] {
+        let request = api
+            .request(Method::POST, "/v1/orders")
+            .header("idempotency-key", "k");
+        let reply = Reply::to(
+            request
+                .header("content-type", "application/json")
+                .body(body),
+        )
+        .await;
+        assert!(
+            reply.expect_problem(status, code)["detail"]
+                .as_str()
+                .unwrap()
+                .contains(cause),
+            "{cause}"
+        );
+    }
+    let post = || api.request(Method::POST, "/v1/orders");
+    Reply::to(post().json(&order_of("gig", 1)))
+        .await
+        .expect_problem(400, "idempotency_key_required");
+    Reply::to(post().header("idempotency-key", "k").body("{}"))
+        .await
+        .expect_problem(415, "unsupported_media_type");
+    api.post_keyed("/v1/orders", &"k".repeat(256), order_of("gig", 1))
+        .await
+        .expect_problem(400, "malformed_request");
+    Reply::to(api.request(Method::PUT, "/v1/orders"))
+        .await
+        .expect_problem(405, "method_not_allowed");
+    for path in [
+        "/nowhere",
+        "/v1/orders/17",
+        "/v1/stock/%00",
+        "/v1/stock/%ff",
+    ] {
+        api.get(path).await.expect_problem(404, "not_found");
+    }
+    assert_eq!(api.counters("gig").await, [10, 10, 0, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_request_id_is_echoed_or_made_and_writes_are_counted() {
+    let (_deployment, api) = one_instance().await;
+    let echoed = Reply::to(
+        api.request(Method::GET, "/healthz")
+            .header("x-request-id", "abc"),
+    )
+    .await;
+    assert_eq!(echoed.headers["x-request-id"], "abc");
+    assert!(
+        api.buy("none", 1)
+            .await
+            .headers
+            .contains_key("x-request-id")
+    );
+    assert!(
+        api.get("/metrics")
+            .await
+            .text
+            .contains(r#"stocklock_commands_total{command="place",result="unknown_sku"} 1"#)
+    );
+}
+
+#[tokio::test]
+async fn serve_says_why_it_will_not_start_and_shows_no_secret() {
+    let deployment = Deployment::new().await;
+    let refusal = async |settings: &[(&str, &str)]| {
+        let output = deployment
+            .command(&["serve"])
+            .envs(settings.iter().copied())
+            .output()
+            .await
+            .unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(2) && !message.contains("hunter2"),
+            "{message}"
+        );
+        message
+    };
+    assert!(
+        refusal(&[
+            ("STOCKLOCK_ADMIN_KEYS", ""),
+            ("STOCKLOCK_CHECKOUT_KEYS", "")
+        ])
+        .await
+        .contains("no API key")
+    );
+    assert!(
+        refusal(&[("STOCKLOCK_ADMIN_KEYS", "hunter2")])
+            .await
+            .contains("shorter than 16")
+    );
+    let nobody_listens = format!(
+        "postgres://u:hunter2@127.0.0.1:{}/x",
+        stocklock::embedded::free_port().unwrap()
+    );
+    assert!(
+        refusal(&[("DATABASE_URL", &nobody_listens)])
+            .await
+            .contains("cannot connect")
+    );
+    assert!(
+        refusal(&[("REDIS_URL", "hunter2")])
+            .await
+            .contains("REDIS_URL")
+    );
+
+    let running = deployment.start().await;
+    assert!(
+        refusal(&[(
+            "STOCKLOCK_LISTEN",
+            running.url.trim_start_matches("http://")
+        )])
+        .await
+        .contains("--listen")
+    );
+    deployment
+        .sql("INSERT INTO _sqlx_migrations VALUES (9999, 'future', now(), true, '', 0)")
+        .await;
+    assert!(refusal(&[]).await.contains("newer than this binary"));
+}

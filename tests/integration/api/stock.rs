@@ -1,0 +1,132 @@
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{Deployment, Reply, count_status, one_instance, rush};
+
+#[tokio::test]
+async fn a_sku_in_any_script_is_created_read_and_patched() {
+    let (_deployment, api) = one_instance().await;
+    let new = json!({"sku": "门票 a/b?%", "name": "Early", "total": 100, "max_per_order": 4});
+    let created = api.post("/v1/stock", new.clone()).await.expect(201);
+    assert_eq!(
+        created.json,
+        json!({
+            "sku": "门票 a/b?%", "name": "Early", "total": 100, "available": 100, "held": 0, "sold": 0,
+            "shipped": 0, "orderable": 100, "version": 1, "max_per_order": 4, "max_per_customer": null,
+            "sale_starts_at": null, "sale_ends_at": null, "paused": false, "draws_from": []
+        })
+    );
+    api.post("/v1/stock", new)
+        .await
+        .expect_problem(409, "sku_exists");
+
+    let path = "/v1/stock/%E9%97%A8%E7%A5%A8%20a%2Fb%3F%25";
+    let read = api.get(path).await.expect(200);
+    assert_eq!(
+        (&read.json, read.headers["etag"].to_str().unwrap()),
+        (&created.json, "\"1\"")
+    );
+    let patched = api
+        .patch(path, json!({"max_per_order": null, "total": 90}))
+        .await
+        .expect(200);
+    assert_eq!(
+        (
+            &patched["name"],
+            &patched["max_per_order"],
+            &patched["available"]
+        ),
+        (&json!("Early"), &json!(null), &json!(90))
+    );
+    api.patch(path, json!({"total": null}))
+        .await
+        .expect_problem(422, "invalid_request");
+    api.get("/v1/stock/other")
+        .await
+        .expect_problem(404, "not_found");
+}
+
+#[tokio::test]
+async fn an_edit_cannot_undo_a_sale() {
+    let (_deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    api.buy("gig", 6).await.expect(201);
+    let refused = api
+        .patch("/v1/stock/gig", json!({"total": 5}))
+        .await
+        .expect_problem(409, "below_committed");
+    assert_eq!(refused["shortfall"], 1);
+    api.post("/v1/stock/gig/adjustments", json!({"delta": -5}))
+        .await
+        .expect_problem(409, "below_committed");
+
+    let guarded = |tag: &str| {
+        Reply::to(
+            api.request(Method::PATCH, "/v1/stock/gig")
+                .header("if-match", tag)
+                .json(&json!({"total": 20})),
+        )
+    };
+    guarded("\"1\"")
+        .await
+        .expect_problem(412, "version_mismatch");
+    guarded("nonsense")
+        .await
+        .expect_problem(412, "version_mismatch");
+    assert_eq!(guarded("\"2\"").await.expect(200).headers["etag"], "\"3\"");
+
+    api.patch("/v1/stock/gig", json!({"total": 30, "expected_total": 10}))
+        .await
+        .expect_problem(409, "total_changed");
+    api.buy("gig", 1).await.expect(201);
+    api.patch("/v1/stock/gig", json!({"total": 30, "expected_total": 20}))
+        .await
+        .expect(200);
+    assert_eq!(api.counters("gig").await, [30, 23, 0, 7, 0]);
+}
+
+#[tokio::test]
+async fn a_stock_take_makes_no_phantom_stock_and_a_short_one_pauses() {
+    let (_deployment, api) = one_instance().await;
+    api.create("shirt", 100).await;
+    let order = api.buy("shirt", 12).await.expect(201);
+    // Counted 95 with none shipped; the 12 leave before the count is entered.
+    api.post(&order.order_path("/ship"), json!({}))
+        .await
+        .expect(200);
+    let path = "/v1/stock/shirt/adjustments";
+    api.post(path, json!({"counted": 95}))
+        .await
+        .expect_problem(422, "invalid_request");
+    api.post(path, json!({"counted": 95, "shipped_at_count": 0}))
+        .await
+        .expect(200);
+    assert_eq!(api.counters("shirt").await, [95, 83, 0, 12, 12]);
+
+    api.buy("shirt", 10).await.expect(201);
+    let short = api
+        .post(path, json!({"counted": 7, "shipped_at_count": 12}))
+        .await;
+    assert_eq!(short.expect_problem(409, "below_committed")["shortfall"], 3);
+    api.buy("shirt", 1).await.expect_problem(409, "not_on_sale");
+    api.assert_audit_is_clean().await;
+}
+
+#[tokio::test]
+async fn restocks_get_through_a_rush_and_sell_on_the_other_instance() {
+    let deployment = Deployment::new().await;
+    let [first, second] = &deployment.start_two().await;
+    first.create("gig", 0).await;
+    let restock = || first.post("/v1/stock/gig/adjustments", json!({"delta": 1}));
+    for _ in 0..3 {
+        second.buy("gig", 1).await.expect(409);
+        restock().await.expect(200);
+        second.buy("gig", 1).await.expect(201);
+    }
+    let (orders, restocks) =
+        tokio::join!(rush(600, |_| second.buy("gig", 1)), rush(50, |_| restock()));
+    assert_eq!(count_status(&restocks, 200), 50);
+    let sold = 3 + count_status(&orders, 201) as i64;
+    assert_eq!(first.counters("gig").await, [53, 53 - sold, 0, sold, 0]);
+    first.assert_audit_is_clean().await;
+}

@@ -1,0 +1,6 @@
+//! Random command sequences, checked against a simple model that shares no code with the service.
+
+mod in_memory;
+mod over_http;
+mod shop;
+mod steps;

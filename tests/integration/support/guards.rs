@@ -1,0 +1,77 @@
+//! Takes a protection out of a test's database, so that a control can show the race it stops.
+//! The service itself has no such switch.
+
+use super::{Deployment, Instance};
+use crate::servers::eventually;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Guards {
+    On,
+    NoVersionCheck,
+    NoUniqueKeys,
+}
+
+/// Gives the checked columns a type for which every comparison with `=` is true.
+const NO_VERSION_CHECK: &str = "
+    CREATE DOMAIN unchecked AS bigint;
+    CREATE DOMAIN unchecked_small AS integer;
+    CREATE FUNCTION always(unchecked, bigint) RETURNS boolean RETURN true;
+    CREATE FUNCTION always(unchecked_small, integer) RETURNS boolean RETURN true;
+    CREATE OPERATOR = (LEFTARG = unchecked, RIGHTARG = bigint, FUNCTION = always);
+    CREATE OPERATOR = (LEFTARG = unchecked_small, RIGHTARG = integer, FUNCTION = always);
+    ALTER TABLE stock DROP CONSTRAINT never_oversold, ALTER version TYPE unchecked,
+        ALTER total TYPE unchecked, ALTER held TYPE unchecked, ALTER sold TYPE unchecked;
+    ALTER TABLE ledger DROP CONSTRAINT ledger_pkey;
+    DROP VIEW orders;
+    ALTER TABLE receipts ALTER version TYPE unchecked_small;
+    CREATE VIEW orders AS SELECT * FROM receipts WHERE status IS NOT NULL";
+
+impl Deployment {
+    /// Call it before any instance starts.
+    pub async fn with(guards: Guards) -> Self {
+        let deployment = Self::new().await;
+        deployment.remove(guards).await;
+        deployment
+    }
+
+    /// Forces a race: no request can write until every instance has read for one and waits.
+    pub async fn while_stock_is_locked<T>(
+        &self,
+        instances: &[Instance],
+        requests: impl Future<Output = T>,
+    ) -> T {
+        let mut blocker = self.db.begin().await.unwrap();
+        sqlx::query("SELECT FROM stock FOR UPDATE")
+            .execute(&mut *blocker)
+            .await
+            .unwrap();
+        let release = async {
+            for instance in instances {
+                let waits = async || {
+                    !instance
+                        .get("/metrics")
+                        .await
+                        .text
+                        .contains("queue_depth 0\n")
+                };
+                eventually("a request waits on each instance", waits).await;
+            }
+            blocker.rollback().await.unwrap();
+        };
+        tokio::join!(requests, release).0
+    }
+
+    pub async fn remove(&self, guards: Guards) {
+        let sql = match guards {
+            Guards::On => return,
+            Guards::NoVersionCheck => NO_VERSION_CHECK,
+            Guards::NoUniqueKeys => {
+                "ALTER TABLE receipts DROP CONSTRAINT receipts_pkey; CREATE INDEX ON receipts (id)"
+            }
+        };
+        stocklock::store::Database::open(&self.database_url, 2)
+            .await
+            .unwrap();
+        self.sql(sql).await;
+    }
+}
