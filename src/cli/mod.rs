@@ -33,6 +33,8 @@ enum Command {
     Dev(dev::Args),
     /// Serve on DATABASE_URL and REDIS_URL, applying any migrations first
     Serve(serve::Args),
+    /// Sell a fresh SKU out through HTTP and verify it; exit 0 only if everything adds up
+    Loadtest(crate::loadtest::Args),
     /// Reconcile counters, orders, ledger and events; exit 1 on a mismatch
     Audit(audit::Args),
     /// Create or update SKUs from a CSV file, all or nothing
@@ -72,6 +74,7 @@ fn run() -> anyhow::Result<ExitCode> {
         match cli.command {
             Command::Dev(args) => dev::run(args).await,
             Command::Serve(args) => serve::run(args).await,
+            Command::Loadtest(args) => crate::loadtest::run(args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Import(args) => import::run(args).await,
             Command::Export(args) => export::run(args).await,
