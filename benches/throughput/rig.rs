@@ -1,0 +1,243 @@
+//! Private servers, a fresh database for each case, and the one load generator.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use sqlx::{AssertSqlSafe, PgPool};
+use stocklock::embedded::{Options, Postgres, Redis};
+use stocklock::loadtest::driver::{Call, Connection, Limit, Plan, Stats, Target, drive};
+use stocklock::txlock::RedisHandle;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::baselines;
+use crate::report::Sample;
+
+pub const API_KEY: &str = "benchmark-key-0123456789";
+pub const PLENTY: i64 = 1_000_000_000;
+pub const MANY_SKUS: u64 = 10_000;
+pub const CONNECTIONS: usize = 256;
+
+pub struct Rig {
+    postgres: Postgres,
+    redis: Redis,
+    admin: PgPool,
+    pub duration: Duration,
+    pub best_pool_sizes: RefCell<HashMap<String, usize>>,
+    cases: Cell<u32>,
+}
+
+impl Rig {
+    pub async fn start(duration: Duration) -> anyhow::Result<Self> {
+        let postgres = Postgres::start(Options::temporary()).await?;
+        // Redis holds nothing that Postgres cannot give back, and its baseline is the undurable one.
+        let redis = Redis::start(Options::temporary().set("appendonly", "no")).await?;
+        let admin = PgPool::connect(&postgres.url()).await?;
+        Ok(Self {
+            postgres,
+            redis,
+            admin,
+            duration,
+            best_pool_sizes: RefCell::default(),
+            cases: Cell::new(0),
+        })
+    }
+
+    /// Clears away the case before, so that it leaves no work for this one to pay for.
+    pub async fn stage(&self) -> anyhow::Result<Stage> {
+        let case = self.cases.replace(self.cases.get() + 1);
+        for sql in [
+            format!("DROP DATABASE IF EXISTS case{case} WITH (FORCE)"),
+            "CHECKPOINT".into(),
+        ] {
+            sqlx::raw_sql(AssertSqlSafe(sql))
+                .execute(&self.admin)
+                .await?;
+        }
+        let mut redis = RedisHandle::open(&self.redis.url())?.with_timeout(Duration::from_secs(60));
+        redis::cmd("FLUSHALL").exec_async(&mut redis).await?;
+        let database_url = self
+            .postgres
+            .create_database(&format!("case{}", case + 1))
+            .await?;
+        Ok(Stage {
+            db: PgPool::connect_lazy(&database_url)?,
+            redis,
+            urls: [
+                ("DATABASE_URL", database_url),
+                ("REDIS_URL", self.redis.url()),
+            ],
+            duration: self.duration,
+            servers: Vec::new(),
+            targets: Vec::new(),
+            url: String::new(),
+        })
+    }
+}
+
+/// One case's database and servers.
+pub struct Stage {
+    pub db: PgPool,
+    pub redis: RedisHandle,
+    urls: [(&'static str, String); 2],
+    pub duration: Duration,
+    servers: Vec<Child>,
+    targets: Vec<Target>,
+    /// Of the latest server.
+    pub url: String,
+}
+
+pub fn order(sku: &str) -> String {
+    format!(r#"{{"items":[{{"sku":"{sku}","quantity":1}}]}}"#)
+}
+
+/// As random as the UUIDs that clients send.
+pub fn new_key() -> String {
+    uuid::Uuid::from_u128(rand::random()).to_string()
+}
+
+pub fn place(body: impl Into<hyper::body::Bytes>) -> Call {
+    Call::post("/v1/orders", body).key(new_key())
+}
+
+impl Stage {
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .envs(self.urls.clone())
+            .current_dir(env!("CARGO_TARGET_TMPDIR"));
+        command.stdout(Stdio::piped()).kill_on_drop(true);
+        command
+    }
+
+    async fn start(&mut self, command: &mut Command) -> anyhow::Result<()> {
+        let mut server = command.spawn()?;
+        let mut lines = BufReader::new(server.stdout.take().context("no output")?).lines();
+        let line = lines
+            .next_line()
+            .await?
+            .context("the server did not start")?;
+        self.url = line.trim_start_matches("Listening on ").into();
+        self.targets.push(Target::new(&self.url, Some(API_KEY))?);
+        self.servers.push(server);
+        Ok(())
+    }
+
+    /// `stocklock serve` with default settings but for `flags`, and the SKU `hot`.
+    pub async fn stocklock(mut self, instances: usize, flags: &[&str]) -> anyhow::Result<Self> {
+        for _ in 0..instances {
+            let mut command = self.command(env!("CARGO_BIN_EXE_stocklock"));
+            command.args([
+                "serve",
+                "--listen",
+                "127.0.0.1:0",
+                "--log",
+                "warn",
+                "--admin-keys",
+                API_KEY,
+            ]);
+            self.start(command.args(flags)).await?;
+        }
+        self.call(Call::post(
+            "/v1/stock",
+            format!(r#"{{"sku":"hot","total":{PLENTY}}}"#),
+        ))
+        .await?;
+        Ok(self)
+    }
+
+    pub async fn baseline(mut self, kind: &str, pool_size: usize) -> anyhow::Result<Self> {
+        self.sql(baselines::SCHEMA).await?;
+        let skus = format!(
+            "SELECT 'hot' UNION ALL SELECT 'sku-' || n FROM generate_series(1, {MANY_SKUS}) AS n"
+        );
+        self.sql(&format!(
+            "INSERT INTO stock SELECT *, {PLENTY} FROM ({skus}) AS s; ANALYZE stock"
+        ))
+        .await?;
+        redis::cmd("SET")
+            .arg("hot")
+            .arg(PLENTY)
+            .exec_async(&mut self.redis)
+            .await?;
+        let mut command = self.command(std::env::current_exe()?);
+        self.start(
+            command
+                .args(["--baseline", kind])
+                .env("POOL_SIZE", pool_size.to_string()),
+        )
+        .await?;
+        Ok(self)
+    }
+
+    pub async fn sql(&self, sql: &str) -> anyhow::Result<()> {
+        Ok(sqlx::raw_sql(AssertSqlSafe(sql))
+            .execute(&self.db)
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn number(&self, sql: &str) -> anyhow::Result<f64> {
+        let sql = AssertSqlSafe(format!("SELECT ({sql})::float8"));
+        Ok(sqlx::query_scalar(sql).fetch_one(&self.db).await?)
+    }
+
+    pub async fn call(&self, call: Call) -> anyhow::Result<Value> {
+        let mut connection = Connection::open(self.targets[0].clone()).await?;
+        let answer = connection.send(&call, Duration::from_secs(1800)).await?;
+        ensure!(answer.status.is_success(), "{call}: {answer}");
+        Ok(serde_json::from_slice(&answer.body).unwrap_or_default())
+    }
+
+    pub fn plan(&self, connections: usize, limit: Limit) -> Plan {
+        Plan::new(self.targets.clone(), connections, limit)
+    }
+
+    /// A second of warm-up, then the timed run. Every answer must have `status`.
+    pub async fn load(
+        &self,
+        connections: usize,
+        status: u16,
+        make: impl Fn(u64) -> Call + Clone + Send + Sync + 'static,
+    ) -> anyhow::Result<Sample> {
+        let plan = |duration| self.plan(connections, Limit::Duration(duration));
+        drive(&plan(Duration::from_secs(1)), make.clone(), |_, _| {}).await?;
+        self.sample(&drive(&plan(self.duration), make, |_, _| {}).await?, status)
+    }
+
+    pub fn sample(&self, stats: &Stats, status: u16) -> anyhow::Result<Sample> {
+        ensure!(
+            stats.count(status) == stats.total(),
+            "answers other than {status}: {:?}",
+            stats.statuses
+        );
+        let milliseconds = |quantile| stats.latency_at(quantile).as_secs_f64() * 1e3;
+        let sample = Sample::default().with("per second", stats.per_second(status));
+        Ok(sample
+            .with("p50 ms", milliseconds(0.5))
+            .with("p99 ms", milliseconds(0.99))
+            .with("MB", self.resident_mb()?))
+    }
+
+    pub fn resident_mb(&self) -> anyhow::Result<f64> {
+        let pid = self.servers[0]
+            .id()
+            .context("the server has ended")?
+            .to_string();
+        let output = std::process::Command::new("ps")
+            .args(["-o", "rss=", "-p", &pid])
+            .output()?;
+        Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()? / 1024.0)
+    }
+
+    pub async fn audit(&self) -> anyhow::Result<()> {
+        let report = self.call(Call::get("/v1/audit")).await?;
+        ensure!(report["ok"] == true, "the audit failed: {report}");
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The long cases: a large database, and a soak.
+
+use std::time::Duration;
+
+use stocklock::loadtest::driver::{Call, Limit, drive};
+
+use crate::cases::{batch_of, hot_order};
+use crate::chores::{import_skus, timed, until_relayed};
+use crate::report::Sample;
+use crate::rig::{CONNECTIONS, Stage};
+
+const SKUS: u64 = 100_000;
+const SOAK_MINUTES: u32 = 10;
+
+/// One order in ten has a customer and is on one of the many SKUs; the rest are on the hot one.
+fn stored_order() -> String {
+    let n = rand::random_range(1..=SKUS * 10);
+    match n <= SKUS {
+        true => format!(r#"{{"items":[{{"sku":"sku-{n}","quantity":1}}],"customer":"c-{n}"}}"#),
+        false => crate::rig::order("hot"),
+    }
+}
+
+/// Takes the same figures with 100,000 orders stored, and with 5 million.
+pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
+    import_skus(stage, SKUS).await?;
+    let mut sample = Sample::default();
+    for (size, thousands) in [("0.1M", 100), ("5M", 4_900)] {
+        drive(
+            &stage.plan(4, Limit::Count(thousands)),
+            |_| batch_of(stored_order),
+            |_, _| {},
+        )
+        .await?;
+        until_relayed(stage).await?;
+        let orders = stage.number("SELECT max(seq) FROM receipts").await? as u64;
+        let id = stage.call(Call::get("/v1/orders?limit=1")).await?["data"][0]["id"].clone();
+        for (lookup, path) in [
+            (
+                "order",
+                format!("/v1/orders/{}", id.as_str().unwrap_or_default()),
+            ),
+            ("customer's orders", "/v1/orders?customer=c-77".into()),
+            (
+                "deep order page",
+                format!("/v1/orders?after={}", orders - 1000),
+            ),
+            (
+                "deep movement page",
+                format!("/v1/stock/hot/movements?after={}", orders * 8 / 10),
+            ),
+        ] {
+            let stats = drive(
+                &stage.plan(1, Limit::Count(200)),
+                move |_| Call::get(path.clone()),
+                |_, _| {},
+            )
+            .await?;
+            sample = sample.with(
+                &format!("{lookup} ms at {size}"),
+                stage.sample(&stats, 200)?.get("p50 ms"),
+            );
+        }
+        sample = sample.with(
+            &format!("audit seconds at {size}"),
+            timed(stage.audit()).await?,
+        );
+    }
+    let hot = stage.load(CONNECTIONS, 201, hot_order).await?;
+    Ok(sample
+        .with("per second", hot.get("per second"))
+        .with("MB", hot.get("MB")))
+}
+
+pub async fn soak(stage: &Stage) -> anyhow::Result<Sample> {
+    let wal = "SELECT pg_current_wal_lsn() - '0/0'";
+    let (mut sample, wal_before) = (Sample::default(), stage.number(wal).await?);
+    for minute in 1..=SOAK_MINUTES {
+        let plan = stage.plan(CONNECTIONS, Limit::Duration(Duration::from_secs(60)));
+        let figures = stage.sample(&drive(&plan, hot_order, |_, _| {}).await?, 201)?;
+        eprintln!("minute {minute}: {figures}");
+        if [1, SOAK_MINUTES / 2, SOAK_MINUTES].contains(&minute) {
+            sample = sample.with(
+                &format!("per second in minute {minute}"),
+                figures.get("per second"),
+            );
+            sample = sample.with(&format!("MB in minute {minute}"), figures.get("MB"));
+        }
+    }
+    let orders = stage.number("SELECT sold FROM stock").await?;
+    sample = sample.with("orders", orders).with(
+        "WAL bytes each",
+        (stage.number(wal).await? - wal_before) / orders,
+    );
+    for (name, bytes) in [
+        ("order row", "pg_table_size('receipts')"),
+        (
+            "index",
+            "pg_indexes_size('receipts') + pg_indexes_size('ledger')",
+        ),
+        ("ledger", "pg_table_size('ledger')"),
+        ("outbox", "pg_total_relation_size('outbox')"),
+    ] {
+        sample = sample.with(
+            &format!("{name} bytes each"),
+            stage.number(bytes).await? / orders,
+        );
+    }
+    Ok(sample)
+}
