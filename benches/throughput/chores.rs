@@ -138,10 +138,11 @@ pub async fn import_skus(stage: &Stage, rows: u64) -> anyhow::Result<f64> {
         crate::rig::API_KEY,
     ]);
     let seconds = timed(async {
-        Ok(ensure!(
+        ensure!(
             command.output().await?.status.success(),
             "the import failed"
-        ))
+        );
+        Ok(())
     })
     .await;
     until_relayed(stage).await.and(seconds)

@@ -198,9 +198,9 @@ async fn payments_that_arrive_as_holds_expire_sell_each_unit_once() {
         (300, [300, 0, 0, 300, 0])
     );
     let refused = payments.into_iter().filter(|reply| reply.status != 200);
-    let refused = refused
+    let refused: Vec<Reply> = refused
         .map(|reply| reply.expect_problem(409, "hold_expired"))
-        .count();
-    assert_eq!(refused_payments(&instances[0]).await.len(), refused);
+        .collect();
+    assert_eq!(refused_payments(&instances[0]).await.len(), refused.len());
     instances[0].assert_audit_is_clean().await;
 }

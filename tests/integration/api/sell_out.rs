@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use crate::servers::{self, eventually};
-use crate::support::{Deployment, Guards, Instance, count_status, rush};
+use crate::support::{Deployment, Guards, Instance, rush};
 
 /// Sends `buyers` after 100 tickets and returns the ids of their orders.
 async fn sell(instances: &[Instance], buyers: usize) -> HashSet<String> {
