@@ -25,7 +25,6 @@ enum Transport {
 
 impl Connection {
     /// Connects now if the target is `http`, and on the first request if it is `https`.
-    /// For `https`, the process must have installed a rustls crypto provider.
     pub async fn open(target: Target) -> anyhow::Result<Self> {
         let transport = if target.is_tls() {
             Transport::Tls(tls_client()?)
@@ -123,6 +122,7 @@ fn tls_client() -> anyhow::Result<reqwest::Client> {
     if let Some(client) = CLIENT.get() {
         return Ok(client.clone());
     }
+    crate::choose_tls_provider();
     let builder = reqwest::Client::builder().http1_only().no_proxy();
     let client = builder
         .redirect(reqwest::redirect::Policy::none())

@@ -29,7 +29,6 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -124,7 +123,7 @@ pub async fn drive_visits(plan: &Plan, visitor: Arc<impl Visitor>) -> anyhow::Re
         plan.rate.is_none_or(|rate| rate >= 0.001),
         "the rate must be at least 0.001"
     );
-    allow_more_sockets();
+    crate::service::allow_more_sockets();
     let targets: Vec<_> = plan
         .targets
         .iter()
@@ -158,13 +157,6 @@ pub async fn drive_visits(plan: &Plan, visitor: Arc<impl Visitor>) -> anyhow::Re
         ended?;
     }
     Ok(run.stats().clone())
-}
-
-/// The usual soft limit, 256 or 1,024 open files, is below a large run's needs.
-fn allow_more_sockets() {
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65_536)), hard);
-    }
 }
 
 /// What the workers of one run share.

@@ -1,5 +1,7 @@
 //! The private child servers.
 
+mod dev;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
