@@ -61,8 +61,8 @@ wrap() {
     mkdir -p "$tools/$name/bin"
     for program; do
         wrapper=$tools/$name/bin/${program##*/}
-        printf '#!/bin/bash\nexport LD_LIBRARY_PATH=%q %s\nexec %q "$@"\n' \
-            "$libraries" "${exports:-}" "$program" >"$wrapper"
+        printf '#!/bin/bash\nexport LD_LIBRARY_PATH=%q\nexec %q "$@"\n' \
+            "$libraries" "$program" >"$wrapper"
         chmod +x "$wrapper"
     done
 }
