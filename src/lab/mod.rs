@@ -1,1 +1,77 @@
-//! Each classic mistake beside its cure.
+//! `stocklock lab`: each classic mistake beside its cure, on real servers.
+//!
+//! The broken code is private to this module, and runs only on servers that the lab starts.
+
+use std::{io::Write, process::ExitCode};
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+
+mod report;
+mod scenarios;
+mod stage;
+mod worker;
+
+pub use report::{Event, Report, Run};
+use scenarios::SCENARIOS;
+use stage::{Servers, Variant};
+
+/// Reproduce each classic mistake beside its cure
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The scenario to run; all of them if absent
+    #[arg(value_parser = scenario_names())]
+    pub scenario: Option<String>,
+    /// Print the results as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn scenario_names() -> PossibleValuesParser {
+    let value = |s: &scenarios::Scenario| PossibleValue::new(s.name).help(s.mistake);
+    PossibleValuesParser::new(SCENARIOS.iter().map(value))
+}
+
+/// Prints the results. Succeeds if every broken variant went wrong and no cured one did.
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut out = std::io::stdout();
+    let show = |report: &Report| match args.json {
+        true => Ok(()),
+        false => writeln!(out, "{report}"),
+    };
+    let reports = experiment(args.scenario.as_deref(), show).await?;
+    let shown = reports.iter().filter(|report| report.as_expected).count();
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&reports)?)?;
+    } else {
+        let all = reports.len();
+        writeln!(out, "{shown} of {all} mistakes reproduced and cured.")?;
+    }
+    Ok(ExitCode::from(u8::from(shown < reports.len())))
+}
+
+/// Runs one scenario, or all, and calls `progress` after each.
+pub async fn experiment(
+    only: Option<&str>,
+    mut progress: impl FnMut(&Report) -> std::io::Result<()>,
+) -> anyhow::Result<Vec<Report>> {
+    let chosen = |scenario: &&scenarios::Scenario| only.is_none_or(|name| name == scenario.name);
+    let chosen: Vec<_> = SCENARIOS.iter().filter(chosen).collect();
+    anyhow::ensure!(!chosen.is_empty(), "there is no such scenario");
+    let servers = Servers::start().await?;
+    let mut reports = Vec::new();
+    for scenario in chosen {
+        let broken = servers.play(scenario, Variant::Broken).await?;
+        let cured = servers.play(scenario, Variant::Cured).await?;
+        let report = Report {
+            scenario: scenario.name,
+            mistake: scenario.mistake,
+            cure: scenario.cure,
+            as_expected: !broken.problems.is_empty() && cured.problems.is_empty(),
+            broken,
+            cured,
+        };
+        progress(&report)?;
+        reports.push(report);
+    }
+    Ok(reports)
+}

@@ -2,7 +2,12 @@
 
 use std::str::FromStr;
 
+use sqlx::postgres::PgPoolOptions;
+
 use super::{ConfigError, LockOptions, Locks, RedisHandle};
+
+/// How many holders and waiters one process can have on the Postgres back end.
+const POSTGRES_CONNECTIONS: u32 = 16;
 
 /// The lock back ends, parsed from their lower-case names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,9 +125,19 @@ impl Locks {
             }
             BackendKind::Sentinel => Self::redis(settings.sentinel()?, options),
             BackendKind::Redlock => Self::redlock(&settings.urls, options),
-            BackendKind::Postgres | BackendKind::Zookeeper => {
-                Err(ConfigError("this lock back end is not built in".into()))
+            BackendKind::Postgres => {
+                let pool = PgPoolOptions::new()
+                    .max_connections(POSTGRES_CONNECTIONS)
+                    .connect_lazy(settings.one_url(&settings.database_url)?)
+                    .map_err(|_| ConfigError("the lock's Postgres URL is invalid".into()))?;
+                Self::postgres(pool, options)
             }
+            #[cfg(feature = "zookeeper")]
+            BackendKind::Zookeeper => Self::zookeeper(&settings.urls, options),
+            #[cfg(not(feature = "zookeeper"))]
+            BackendKind::Zookeeper => Err(ConfigError(
+                "this build has no ZooKeeper support: build with `--features zookeeper`".into(),
+            )),
             BackendKind::Off => Ok(Self::off()),
         }
     }

@@ -8,7 +8,10 @@ use tokio::time::Instant;
 
 use super::{LockError, LockOptions};
 
+mod postgres;
 pub(super) mod redis;
+#[cfg(feature = "zookeeper")]
+mod zookeeper;
 
 /// A store of locks. Pass one to [`Locks::new`](super::Locks::new).
 pub trait Backend: Send + Sync + 'static {
@@ -46,4 +49,12 @@ pub struct Grant {
     pub fence: Option<u64>,
     /// Whether the first try failed.
     pub contended: bool,
+}
+
+/// FNV-1a, which unlike the standard library's hash is the same in every build. Keys that collide
+/// merely share a lock.
+fn stable_hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
 }

@@ -9,7 +9,7 @@ use super::{Error, NotApplied, scope::Scope};
 mod actions;
 mod finish;
 mod handle;
-mod session;
+pub(super) mod session;
 
 pub use actions::{Action, Detached, Outcome};
 use finish::{Ending, Finisher, guarded, run_checks};

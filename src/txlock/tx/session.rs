@@ -8,8 +8,9 @@ use std::{
 use sqlx::{
     AssertSqlSafe, Executor, PgConnection, PgPool, Postgres, SqlSafeStr, SqlStr,
     pool::PoolConnection,
-    postgres::{PgDatabaseError, PgSeverity},
+    postgres::{PgDatabaseError, PgSeverity, PgTransactionManager},
 };
+use sqlx_core::transaction::TransactionManager;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::TxOptions;
@@ -24,10 +25,13 @@ pub struct Sessions {
     pub options: TxOptions,
     begin: SqlStr,
     kept: Arc<Mutex<Vec<Session>>>,
+    /// Has one more reference for each caller that is waiting for the pool.
+    waiting: Arc<()>,
     closer: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// A pooled connection. Dropping it closes the connection.
+/// A connection that sqlx believes to be inside a transaction for as long as this exists, so that
+/// `begin()` on it makes a savepoint. Dropping it closes the connection.
 pub struct Session(Option<PoolConnection<Postgres>>);
 
 pub enum CommitError {
@@ -40,10 +44,21 @@ impl Session {
         self.0.as_deref_mut()
     }
 
-    async fn execute(&mut self, sql: impl SqlSafeStr, limit: Duration) -> sqlx::Result<()> {
+    pub async fn execute(&mut self, sql: impl SqlSafeStr, limit: Duration) -> sqlx::Result<()> {
         let connection = self.connection().ok_or(sqlx::Error::PoolClosed)?;
         within(limit, connection.execute(sqlx::raw_sql(sql))).await?;
         Ok(())
+    }
+
+    /// sqlx forgets its transaction only by ending one, so it gets an empty one to end.
+    async fn return_to_pool(mut self, limit: Duration) {
+        if self.execute("BEGIN", limit).await.is_ok()
+            && let Some(connection) = self.connection()
+        {
+            // The ROLLBACK travels with the pool's ping.
+            PgTransactionManager::start_rollback(connection);
+            self.0 = None;
+        }
     }
 }
 
@@ -61,24 +76,33 @@ impl Sessions {
             pool,
             options,
             kept: Arc::default(),
+            waiting: Arc::default(),
             closer: OnceLock::new(),
         }
     }
 
     pub async fn begin(&self) -> sqlx::Result<Session> {
         let limit = self.options.begin_timeout;
-        let kept = locked(&self.kept).pop();
-        if let Some(mut session) = kept {
-            match session.execute(self.begin.clone(), limit).await {
+        let kept = {
+            let mut kept = locked(&self.kept);
+            kept.pop().ok_or_else(|| self.waiting.clone())
+        };
+        let _waiting = match kept {
+            Err(waiting) => waiting,
+            Ok(mut session) => match session.execute(self.begin.clone(), limit).await {
                 Ok(()) => return Ok(session),
                 Err(error) => {
                     tracing::debug!(%error, "replacing the kept connections");
-                    locked(&self.kept).clear();
+                    let mut kept = locked(&self.kept);
+                    kept.clear();
+                    self.waiting.clone()
                 }
-            }
-        }
+            },
+        };
         let mut session = Session(Some(within(limit, self.pool.acquire()).await?));
-        session.execute(self.begin.clone(), limit).await?;
+        let connection = session.connection().ok_or(sqlx::Error::PoolClosed)?;
+        let begin = PgTransactionManager::begin(connection, Some(self.begin.clone()));
+        within(limit, begin).await?;
         Ok(session)
     }
 
@@ -105,12 +129,17 @@ impl Sessions {
     }
 
     fn recycle(&self, mut session: Session) {
+        let depth = |connection: &mut _| PgTransactionManager::get_transaction_depth(connection);
+        if session.connection().map(depth) != Some(1) {
+            return;
+        }
         let mut kept = locked(&self.kept);
-        if kept.len() < self.options.keep_connections && !self.pool.is_closed() {
+        let wanted_back = Arc::strong_count(&self.waiting) > 1 || self.pool.is_closed();
+        if kept.len() < self.options.keep_connections && !wanted_back {
             kept.push(session);
             self.closer.get_or_init(|| self.close_with_pool());
         } else {
-            drop(session.0.take());
+            tokio::spawn(session.return_to_pool(self.options.end_timeout));
         }
     }
 

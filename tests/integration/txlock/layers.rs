@@ -2,21 +2,14 @@
 
 use futures_util::future::join_all;
 use stocklock::txlock::*;
+use tokio_util::sync::CancellationToken;
 use tower::{ServiceBuilder, ServiceExt};
 
 use super::support::*;
-use crate::servers;
 
 #[tokio::test]
 async fn a_conflict_is_retried_under_the_same_lock() {
-    let (redis, pool) = (servers::redis().await, notes_pool().await);
-    let node = RedisHandle::open(&redis.url()).unwrap();
-    let locks = Locks::redis(node, LockOptions::default()).unwrap();
-    let options = TxOptions {
-        keep_connections: 1,
-        ..TxOptions::default()
-    };
-    let transactions = Transactions::with_options(pool.clone(), options);
+    let ((pool, transactions), (_redis, locks)) = (transactions().await, redis_locks().await);
     let is_conflict = |error: &sqlx::Error| matches!(error, sqlx::Error::RowNotFound);
     let service = ServiceBuilder::new()
         .layer(LockLayer::new(locks.clone(), |_: &i32| {
@@ -37,5 +30,32 @@ async fn a_conflict_is_retried_under_the_same_lock() {
     assert!(matches!(results[3], Ok(Err(Error::Inner(_)))));
     assert_eq!(notes(&pool).await, [1, 2, 3]);
     assert_eq!(locks.stats().acquisitions, 4);
-    pool.close().await;
+}
+
+#[tokio::test]
+async fn a_caller_that_goes_away_does_not_cut_off_the_commit() {
+    let ((pool, transactions), (_redis, locks)) = (transactions().await, redis_locks().await);
+    let (entered, caller_left) = (CancellationToken::new(), CancellationToken::new());
+    let service = ServiceBuilder::new()
+        .layer(LockLayer::new(locks.clone(), |_: &_| {
+            LockRequest::new(["k"])
+        }))
+        .layer(TransactionLayer::new(transactions))
+        .service_fn(|call: InTransaction<[CancellationToken; 2]>| async move {
+            let [entered, caller_left] = call.request;
+            entered.cancel();
+            caller_left.cancelled().await;
+            write(&call.tx, 1).await
+        });
+    let request = [entered.clone(), caller_left.clone()];
+
+    let call = entered.run_until_cancelled(service.clone().oneshot(request.clone()));
+    assert!(call.await.is_none());
+    let second = service.oneshot(request).await;
+    assert!(matches!(second, Err(Error::Busy(keys)) if keys == ["k"]));
+    caller_left.cancel();
+    locks.idle().await;
+
+    assert_eq!(notes(&pool).await, [1]);
+    assert!(is_free(&locks, "k").await);
 }

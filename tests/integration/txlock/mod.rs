@@ -1,4 +1,13 @@
 //! The lock and transaction toolkit, on real servers.
 
+mod actions;
+mod backends;
+mod conformance;
+mod example;
 mod layers;
+mod nesting;
+mod outages;
+mod proxy;
+mod settings;
 mod support;
+mod transactions;
