@@ -35,6 +35,8 @@ enum Command {
     Serve(serve::Args),
     /// Sell a fresh SKU out through HTTP and verify it; exit 0 only if everything adds up
     Loadtest(crate::loadtest::Args),
+    /// Reproduce each classic locking mistake beside its cure, on private servers
+    Lab(crate::lab::Args),
     /// Reconcile counters, orders, ledger and events; exit 1 on a mismatch
     Audit(audit::Args),
     /// Create or update SKUs from a CSV file, all or nothing
@@ -75,6 +77,7 @@ fn run() -> anyhow::Result<ExitCode> {
             Command::Dev(args) => dev::run(args).await,
             Command::Serve(args) => serve::run(args).await,
             Command::Loadtest(args) => crate::loadtest::run(args).await,
+            Command::Lab(args) => crate::lab::run(args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Import(args) => import::run(args).await,
             Command::Export(args) => export::run(args).await,

@@ -3,6 +3,7 @@
 mod auth;
 mod batch;
 mod bulk;
+mod dashboard;
 mod events;
 mod extract;
 mod front;
@@ -87,6 +88,7 @@ fn router(app: Arc<App>) -> Router {
         .config(offline);
     Router::from(routes())
         .merge(docs)
+        .merge(dashboard::router())
         .fallback(async || Code::NotFound.because("no such route; /docs lists them"))
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("this route has no such method")
