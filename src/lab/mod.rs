@@ -2,7 +2,10 @@
 //!
 //! The broken code is private to this module, and runs only on servers that the lab starts.
 
-use std::{io::Write, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
@@ -33,7 +36,20 @@ fn scenario_names() -> PossibleValuesParser {
 
 /// Prints the results. Succeeds if every broken variant went wrong and no cured one did.
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut out = std::io::stdout();
+    // Returning on Ctrl-C, instead of dying, lets the servers remove their folders.
+    let result = tokio::select! {
+        result = print_results(args) => result,
+        Ok(()) = tokio::signal::ctrl_c() => Ok(ExitCode::from(130)),
+    };
+    let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match result {
+        Err(error) if error.downcast_ref().is_some_and(reader_left) => Ok(ExitCode::SUCCESS),
+        result => result,
+    }
+}
+
+async fn print_results(args: Args) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout();
     let show = |report: &Report| match args.json {
         true => Ok(()),
         false => writeln!(out, "{report}"),
@@ -52,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Runs one scenario, or all, and calls `progress` after each.
 pub async fn experiment(
     only: Option<&str>,
-    mut progress: impl FnMut(&Report) -> std::io::Result<()>,
+    mut progress: impl FnMut(&Report) -> io::Result<()>,
 ) -> anyhow::Result<Vec<Report>> {
     let chosen = |scenario: &&scenarios::Scenario| only.is_none_or(|name| name == scenario.name);
     let chosen: Vec<_> = SCENARIOS.iter().filter(chosen).collect();
