@@ -84,6 +84,21 @@ async fn too_many_keys_is_an_error_and_no_outage() {
 }
 
 #[tokio::test]
+async fn a_full_postgres_lock_pool_is_busy_and_no_outage() {
+    let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1);
+    let pool = pool.connect(&servers::database().await).await.unwrap();
+    let options = LockOptions {
+        timeout: Duration::from_secs(2),
+        ..patient()
+    };
+    let locks = Locks::postgres(pool, options).unwrap();
+    let holder = Holder::start(&locks, queue_for(&["a"])).await;
+    assert!(!is_free(&locks, "b").await && locks.is_healthy());
+    holder.release().await;
+    assert!(is_free(&locks, "b").await);
+}
+
+#[tokio::test]
 async fn an_absent_redis_stops_the_work_unless_failing_open() {
     let mut redis = servers::redis().await;
     redis.kill().await.unwrap();
