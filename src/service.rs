@@ -30,6 +30,9 @@ pub struct Settings {
     /// Postgres connections for reads and events; writes have 6 more of their own
     #[arg(long, env = "STOCKLOCK_READ_CONNECTIONS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..))]
     pub read_connections: u32,
+    /// Seconds for a request's head to arrive, an idle connection to stay, or an answer to be read
+    #[arg(long, env = "STOCKLOCK_CLIENT_TIMEOUT", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    pub client_timeout: u32,
     /// redis, sentinel, redlock, postgres, zookeeper or off
     #[arg(
         long,
@@ -59,7 +62,7 @@ pub struct Settings {
     #[arg(
         long,
         env = "STOCKLOCK_LOCK_PREFIX",
-        default_value = "stocklock:lock:",
+        default_value = "stocklock:",
         help_heading = "Locks"
     )]
     pub lock_prefix: String,
@@ -70,6 +73,7 @@ pub struct Settings {
 pub struct Service {
     pub engine: Arc<Engine>,
     app: Arc<App>,
+    client_timeout: Duration,
     tasks: TaskTracker,
     shutdown: CancellationToken,
 }
@@ -143,6 +147,7 @@ impl Service {
         Ok(Self {
             engine,
             app,
+            client_timeout: Duration::from_secs(settings.client_timeout.into()),
             tasks,
             shutdown,
         })
@@ -153,13 +158,14 @@ impl Service {
         let Self {
             engine,
             app,
+            client_timeout,
             tasks,
             shutdown,
         } = self;
         let locks = engine.locks.clone();
         drop(engine);
         allow_more_sockets();
-        http::serve(listener, app, shutdown).await;
+        http::serve(listener, app, client_timeout, shutdown).await;
         tasks.close();
         let background = async { tokio::join!(tasks.wait(), locks.idle()) };
         if tokio::time::timeout(BACKGROUND_WAIT, background)

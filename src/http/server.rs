@@ -16,21 +16,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::{App, front, router};
 
-/// For a request's head to arrive, counted from the last answer: so also the idle timeout.
-const HEAD_WAIT: Duration = Duration::from_secs(30);
-/// For a client that does not read.
-const WRITE_WAIT: Duration = Duration::from_secs(30);
 /// Also the largest request head.
 const BUFFER_BYTES: usize = 64 << 10;
 const DRAIN_WAIT: Duration = Duration::from_secs(20);
 
 /// Serves until `shutdown`, then lets the requests under way finish.
-pub async fn serve(mut listener: TcpListener, app: Arc<App>, shutdown: CancellationToken) {
+/// hyper counts the wait for a request's head from the last answer, so it bounds idling too.
+pub async fn serve(
+    mut listener: TcpListener,
+    app: Arc<App>,
+    client_timeout: Duration,
+    shutdown: CancellationToken,
+) {
     let router = router(app.clone());
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
-        .header_read_timeout(HEAD_WAIT)
+        .header_read_timeout(client_timeout)
         .max_buf_size(BUFFER_BYTES);
     // axum's accept waits out errors such as a lack of file descriptors.
     while let Some((socket, _)) = shutdown
@@ -39,7 +41,7 @@ pub async fn serve(mut listener: TcpListener, app: Arc<App>, shutdown: Cancellat
     {
         let _ = socket.set_nodelay(true);
         let mut socket = TimeoutStream::new(socket);
-        socket.set_write_timeout(Some(WRITE_WAIT));
+        socket.set_write_timeout(Some(client_timeout));
         let open = app.engine.metrics.connections.clone();
         let (app, router) = (app.clone(), router.clone());
         let service = service_fn(move |request| {

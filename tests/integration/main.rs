@@ -3,6 +3,7 @@
 mod api;
 mod embedded;
 mod events;
+mod faults;
 mod lab;
 mod loadtest;
 mod model;

@@ -196,7 +196,7 @@ async fn an_import_under_way_does_not_stall_skus_that_it_leaves_unchanged() {
         })
         .await;
         let sale = async {
-            let is_deferred = async || api.get("/metrics").await.text.contains("queue_depth 2\n");
+            let is_deferred = async || api.metric("queue_depth").await == 2.0;
             eventually(
                 "the requests that need the import's locks wait",
                 is_deferred,

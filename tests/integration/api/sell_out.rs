@@ -118,10 +118,9 @@ async fn assert_sells_out_on(deployment: &Deployment, backend: &str, urls: &str)
         instances[0].get("/readyz").await["lock"],
         json!({"backend": backend, "healthy": true})
     );
-    let metrics = instances[0].get("/metrics").await.text;
-    assert!(
-        backend == "off" || !metrics.contains("lock_acquisitions_total 0\n"),
-        "{metrics}"
+    assert_eq!(
+        instances[0].metric("lock_acquisitions_total").await > 0.0,
+        backend != "off"
     );
 }
 

@@ -77,6 +77,29 @@ impl Api {
         .await
     }
 
+    /// Orders one unit, and resends under the same key until the answer is not a 503.
+    pub async fn buy_insistently(&self, sku: &str, key: &str) -> Reply {
+        let mut last = None;
+        crate::servers::eventually("the order is answered", async || {
+            last.insert(self.post_keyed("/v1/orders", key, order_of(sku, 1)).await)
+                .status
+                != 503
+        })
+        .await;
+        last.unwrap()
+    }
+
+    /// The value of a metric that has no labels.
+    pub async fn metric(&self, name: &str) -> f64 {
+        let (text, prefix) = (
+            self.get("/metrics").await.text,
+            format!("stocklock_{name} "),
+        );
+        text.lines()
+            .find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+            .unwrap()
+    }
+
     pub async fn create(&self, sku: &str, total: i64) {
         self.post("/v1/stock", json!({"sku": sku, "total": total}))
             .await

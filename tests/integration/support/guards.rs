@@ -47,13 +47,7 @@ impl Deployment {
             .unwrap();
         let release = async {
             for instance in instances {
-                let waits = async || {
-                    !instance
-                        .get("/metrics")
-                        .await
-                        .text
-                        .contains("queue_depth 0\n")
-                };
+                let waits = async || instance.metric("queue_depth").await > 0.0;
                 eventually("a request waits on each instance", waits).await;
             }
             blocker.rollback().await.unwrap();

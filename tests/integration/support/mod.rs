@@ -3,6 +3,7 @@
 mod api;
 mod guards;
 mod instance;
+mod proxy;
 
 use futures_util::{StreamExt, stream};
 use sqlx::PgPool;
@@ -11,6 +12,7 @@ use stocklock::embedded::Redis;
 pub use api::{Api, Reply, order_of};
 pub use guards::Guards;
 pub use instance::{Instance, stocklock};
+pub use proxy::Proxy;
 
 pub const ADMIN_KEY: &str = "admin-key-0123456789";
 pub const CHECKOUT_KEY: &str = "checkout-key-0123456789";

@@ -1,0 +1,147 @@
+//! The servers under test, and the faults that strike them.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use stocklock::embedded::Postgres;
+use stocklock::txlock::RedisHandle;
+use tokio::time::sleep;
+
+use crate::servers;
+use crate::support::{Api, Deployment, Guards, Instance, Proxy};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    EndInstance(Signal),
+    FreezeInstance,
+    KillPostgres,
+    LoseCommitReply,
+    BlackHole,
+    KillRedis,
+    FreezeRedis,
+    WipeRedis,
+}
+
+pub const FAULTS: [Fault; 9] = [
+    Fault::EndInstance(Signal::SIGKILL),
+    Fault::EndInstance(Signal::SIGTERM),
+    Fault::FreezeInstance,
+    Fault::KillPostgres,
+    Fault::LoseCommitReply,
+    Fault::BlackHole,
+    Fault::KillRedis,
+    Fault::FreezeRedis,
+    Fault::WipeRedis,
+];
+
+/// Stands in for a load balancer: a restarted instance has a new port.
+pub type Addresses = Arc<Mutex<Vec<Api>>>;
+
+pub struct Cluster {
+    instances: Vec<Instance>,
+    /// One for each instance, between it and Postgres.
+    proxies: Vec<Proxy>,
+    addresses: Addresses,
+    pub deployment: Deployment,
+    postgres: Postgres,
+}
+
+impl Cluster {
+    pub async fn start(guards: Guards) -> Self {
+        let postgres = servers::postgres().await;
+        let deployment = Deployment::on(postgres.create_database("shop").await.unwrap()).await;
+        deployment.remove(guards).await;
+        let mut cluster = Self {
+            instances: vec![],
+            proxies: vec![],
+            addresses: Addresses::default(),
+            deployment,
+            postgres,
+        };
+        for index in 0..3 {
+            cluster.proxies.push(
+                Proxy::start(&cluster.deployment.database_url, cluster.postgres.port()).await,
+            );
+            cluster.start_instance(index).await;
+        }
+        cluster
+    }
+
+    pub fn addresses(&self) -> Addresses {
+        self.addresses.clone()
+    }
+
+    async fn start_instance(&mut self, index: usize) {
+        let instance = self
+            .deployment
+            .start_with(&[("DATABASE_URL", &self.proxies[index].url)])
+            .await;
+        self.instances.insert(index, instance);
+        *self.addresses.lock().unwrap() = self
+            .instances
+            .iter()
+            .map(|instance| Api::clone(instance))
+            .collect();
+    }
+
+    /// Strikes at least `least` times, and on until `is_done`. With 0, it only waits.
+    pub async fn torment(&mut self, seed: u64, least: usize, is_done: impl Fn() -> bool) -> usize {
+        let mut random = StdRng::seed_from_u64(seed);
+        let (mut faults, mut struck) = (FAULTS, 0);
+        faults.shuffle(&mut random);
+        while struck < least || !is_done() {
+            sleep(Duration::from_millis(random.random_range(300..1200))).await;
+            if least > 0 {
+                self.strike(faults[struck % faults.len()], &mut random)
+                    .await;
+                struck += 1;
+            }
+        }
+        struck
+    }
+
+    async fn strike(&mut self, fault: Fault, random: &mut StdRng) {
+        let victim = random.random_range(0..self.instances.len());
+        // Either side of the lock's TTL and of the idle-transaction timeout.
+        let outage = sleep(Duration::from_millis(random.random_range(200..3500)));
+        let redis = &mut self.deployment.redis;
+        match fault {
+            Fault::EndInstance(signal) => {
+                let exit = self.instances.remove(victim).end(signal).await;
+                assert_eq!(exit.success(), signal == Signal::SIGTERM);
+                self.start_instance(victim).await;
+            }
+            Fault::FreezeInstance => {
+                self.instances[victim].signal(Signal::SIGSTOP);
+                outage.await;
+                self.instances[victim].signal(Signal::SIGCONT);
+            }
+            Fault::KillPostgres => {
+                self.postgres.kill().await.unwrap();
+                self.postgres.restart().await.unwrap();
+            }
+            Fault::LoseCommitReply => self.proxies.iter().for_each(Proxy::lose_next_commit_reply),
+            Fault::BlackHole => self.proxies[victim].black_hole(),
+            Fault::KillRedis => {
+                redis.kill().await.unwrap();
+                outage.await;
+                redis.restart().await.unwrap();
+            }
+            Fault::FreezeRedis => {
+                redis.signal(Signal::SIGSTOP).unwrap();
+                outage.await;
+                redis.signal(Signal::SIGCONT).unwrap();
+            }
+            Fault::WipeRedis => {
+                let mut redis = RedisHandle::open(&redis.url())
+                    .unwrap()
+                    .with_timeout(Duration::from_secs(30));
+                redis::cmd("FLUSHALL").exec_async(&mut redis).await.unwrap();
+            }
+        }
+    }
+}

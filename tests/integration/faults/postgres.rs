@@ -1,0 +1,171 @@
+//! Postgres killed, failed over, pooled, restored, or cut off.
+
+use serde_json::json;
+use stocklock::embedded::find_program;
+
+use crate::servers::{self, PgBouncer, PostgresPair, eventually};
+use crate::support::{Api, Deployment, Instance, Proxy, count_status, order_of, rush};
+
+async fn behind_a_proxy(deployment: &Deployment, port: u16) -> (Proxy, Instance) {
+    let proxy = Proxy::start(&deployment.database_url, port).await;
+    let instance = deployment.start_with(&[("DATABASE_URL", &proxy.url)]).await;
+    instance.create("gig", 1000).await;
+    (proxy, instance)
+}
+
+async fn buy_fifty(api: &Api) -> Vec<String> {
+    let orders = rush(50, async |n| {
+        api.post_keyed("/v1/orders", &n.to_string(), order_of("gig", 1))
+            .await
+    })
+    .await;
+    orders
+        .into_iter()
+        .map(|order| order.expect(201).text)
+        .collect()
+}
+
+/// The fifty orders are still there under their keys, and one more can be placed.
+async fn assert_resumes_with(api: &Api, orders: Vec<String>) {
+    api.buy_insistently("gig", "after").await.expect(201);
+    assert_eq!(buy_fifty(api).await, orders);
+    eventually("reads work again", async || {
+        api.get("/v1/audit").await["ok"] == true
+    })
+    .await;
+    eventually("it is ready", async || {
+        api.get("/readyz").await.status == 200
+    })
+    .await;
+    eventually("the count is right", async || {
+        api.get("/v1/stock/gig").await["sold"] == 51
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn every_answer_survives_a_kill_of_postgres() {
+    let mut postgres = servers::postgres().await;
+    let deployment = Deployment::on(postgres.create_database("shop").await.unwrap()).await;
+    let api = deployment.start().await;
+    api.create("gig", 1000).await;
+    let orders = buy_fifty(&api).await;
+    postgres.kill().await.unwrap();
+    let (order, ready, alive) =
+        tokio::join!(api.buy("gig", 1), api.get("/readyz"), api.get("/healthz"));
+    assert_eq!(
+        order.expect_problem(503, "unavailable").headers["retry-after"],
+        "1"
+    );
+    assert_eq!((ready.status, alive.status), (503, 200));
+    postgres.restart().await.unwrap();
+    assert_resumes_with(&api, orders).await;
+}
+
+#[tokio::test]
+async fn nothing_is_lost_when_a_synchronous_standby_takes_over() {
+    let mut pair = PostgresPair::start().await;
+    let deployment = Deployment::on(pair.primary.create_database("shop").await.unwrap()).await;
+    let (address, api) = behind_a_proxy(&deployment, pair.primary.port()).await;
+    let orders = buy_fifty(&api).await;
+    pair.primary.kill().await.unwrap();
+    address.redirect(pair.standby.port());
+    api.buy("gig", 1).await.expect_problem(503, "unavailable");
+    pair.promote().await;
+    assert_resumes_with(&api, orders).await;
+}
+
+#[tokio::test]
+async fn a_lost_commit_reply_is_an_unknown_outcome_that_the_key_resolves() {
+    let deployment = Deployment::new().await;
+    let (proxy, api) = behind_a_proxy(&deployment, servers::shared_postgres().await.port()).await;
+    proxy.lose_next_commit_reply();
+    api.post_keyed("/v1/orders", "k", order_of("gig", 1000))
+        .await
+        .expect_problem(503, "outcome_unknown");
+    assert!(
+        api.post_keyed("/v1/orders", "k", order_of("gig", 1000))
+            .await
+            .expect(201)
+            .is_replay()
+    );
+    api.assert_audit_is_clean().await;
+}
+
+#[tokio::test]
+async fn black_holed_connections_are_given_up_and_replaced() {
+    let deployment = Deployment::new().await;
+    let (proxy, api) = behind_a_proxy(&deployment, servers::shared_postgres().await.port()).await;
+    let orders = buy_fifty(&api).await;
+    proxy.black_hole();
+    assert_resumes_with(&api, orders).await;
+}
+
+#[tokio::test]
+async fn two_instances_sell_out_through_pgbouncer_in_transaction_mode() {
+    let pgbouncer = PgBouncer::start(servers::shared_postgres().await).await;
+    let deployment = Deployment::on(pgbouncer.pooled(&servers::database().await)).await;
+    let instances = deployment.start_two().await;
+    instances[0].create("gig", 100).await;
+    let replies = rush(300, |n| instances[n % 2].buy("gig", 1)).await;
+    assert_eq!(
+        (count_status(&replies, 201), count_status(&replies, 409)),
+        (100, 200)
+    );
+    assert_eq!(
+        instances[1]
+            .all("/v1/events?type=order.confirmed")
+            .await
+            .len(),
+        100
+    );
+    instances[1].assert_audit_is_clean().await;
+}
+
+#[tokio::test]
+async fn commits_are_synchronous_whatever_the_database_says() {
+    let deployment = Deployment::new().await;
+    deployment.sql("DO $$ BEGIN
+        EXECUTE format('ALTER DATABASE %I SET synchronous_commit = off', current_database());
+        EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database());
+    END $$").await;
+    let api = deployment.start().await;
+    deployment
+        .sql("ALTER TABLE stock ADD CHECK (current_setting('synchronous_commit') = 'on')")
+        .await;
+    api.create("gig", 1).await;
+    api.buy("gig", 1).await.expect(201);
+}
+
+#[tokio::test]
+async fn a_dump_restores_with_its_orders_keys_and_events() {
+    let original = Deployment::new().await;
+    let api = original.start().await;
+    api.create("gig", 1000).await;
+    let orders = buy_fifty(&api).await;
+    let events = api.all("/v1/events?").await;
+
+    let (restored, dump) = (
+        Deployment::new().await,
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    let dump = dump.path().to_str().unwrap();
+    for (program, arguments) in [
+        (
+            "pg_dump",
+            ["--format=custom", "--file", dump, &original.database_url],
+        ),
+        (
+            "pg_restore",
+            ["--exit-on-error", "--dbname", &restored.database_url, dump],
+        ),
+    ] {
+        let status = tokio::process::Command::new(find_program(&[program]).unwrap())
+            .args(arguments)
+            .status();
+        assert!(status.await.unwrap().success());
+    }
+    let api = restored.start().await;
+    assert_eq!(json!(api.all("/v1/events?").await), json!(events));
+    assert_resumes_with(&api, orders).await;
+}
