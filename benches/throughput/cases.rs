@@ -12,7 +12,7 @@ use stocklock::loadtest::driver::{Call, Limit, drive};
 
 use crate::report::Sample;
 use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Rig, Stage, new_key, order, place};
-use crate::{chores, scale};
+use crate::{chores, outages, scale};
 
 pub const NAMES: &[&str] = &[
     "hot/stocklock",
@@ -32,7 +32,8 @@ pub const NAMES: &[&str] = &[
     "carts/stocklock",
     "instances/2",
     "instances/3",
-    "no-redis/3",
+    "frozen-instance/2",
+    "frozen-redis/3",
     "crowd/stocklock",
     "lone/stocklock",
     "lone/classic",
@@ -66,7 +67,6 @@ pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
         _ => {}
     }
     let flags: &[&str] = match work {
-        "no-redis" => &["--lock-backend", "off"],
         "queue" => chores::QUEUE_FLAGS,
         _ => &[],
     };
@@ -84,6 +84,8 @@ pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
         "crowd" => crowd(&stage).await,
         "batch" => batches(&stage).await,
         "rush-reads" => reads_in_a_rush(&stage).await,
+        "frozen-instance" => outages::frozen_instance(&stage).await,
+        "frozen-redis" => outages::frozen_redis(rig, &stage).await,
         "queue" => chores::queue(&stage).await,
         "relay" => chores::relay(&stage).await,
         "expiry" => chores::expiry(&stage).await,
@@ -109,7 +111,7 @@ async fn orders_or_reads(stage: &Stage, work: &str) -> anyhow::Result<Sample> {
     let of_sku = |number: u64| place(order(&format!("sku-{number}")));
     let zipf = Zipf::new(MANY_SKUS as f64, 1.0)?;
     match work {
-        "hot" | "instances" | "no-redis" => stage.load(CONNECTIONS, 201, hot_order).await,
+        "hot" | "instances" => stage.load(CONNECTIONS, 201, hot_order).await,
         "lone" => stage.load(1, 201, hot_order).await,
         "sixteen" => stage.load(16, 201, hot_order).await,
         "uniform" => {

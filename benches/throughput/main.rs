@@ -4,6 +4,7 @@
 mod baselines;
 mod cases;
 mod chores;
+mod outages;
 mod report;
 mod rig;
 mod scale;

@@ -40,7 +40,7 @@ const RATIOS: &[Ratio] = &[
     ("Three-line carts on a pool, to hot", ("carts/stocklock", RATE), HOT, AtLeast(0.5)),
     ("Two instances, to hot", ("instances/2", RATE), HOT, AtLeast(0.7)),
     ("Three instances, to hot", ("instances/3", RATE), HOT, AtLeast(0.7)),
-    ("Three instances without locks, to with", ("no-redis/3", RATE), ("instances/3", RATE), AtLeast(0.5)),
+    ("Three instances with Redis frozen, to healthy", ("frozen-redis/3", RATE), ("instances/3", RATE), AtLeast(0.5)),
     ("10,000 connections, to hot", ("crowd/stocklock", RATE), HOT, AtLeast(0.8)),
     ("One client's p50, to classic's", ("lone/stocklock", "p50 ms"), ("lone/classic", "p50 ms"), AtMost(1.0)),
     ("16 clients, to SQL", ("sixteen/stocklock", RATE), ("sixteen/sql", RATE), AtLeast(2.0)),

@@ -6,6 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, PgPool};
 use stocklock::embedded::{Options, Postgres, Redis};
@@ -24,7 +26,7 @@ pub const CONNECTIONS: usize = 256;
 
 pub struct Rig {
     postgres: Postgres,
-    redis: Redis,
+    pub redis: Redis,
     admin: PgPool,
     pub duration: Duration,
     pub best_pool_sizes: RefCell<HashMap<String, usize>>,
@@ -86,7 +88,7 @@ pub struct Stage {
     urls: [(&'static str, String); 2],
     pub duration: Duration,
     servers: Vec<Child>,
-    targets: Vec<Target>,
+    pub targets: Vec<Target>,
     /// Of the latest server.
     pub url: String,
 }
@@ -222,6 +224,11 @@ impl Stage {
             .with("p50 ms", milliseconds(0.5))
             .with("p99 ms", milliseconds(0.99))
             .with("MB", self.resident_mb()?))
+    }
+
+    pub fn signal(&self, server: usize, signal: Signal) -> anyhow::Result<()> {
+        let pid = self.servers[server].id().context("the server has ended")?;
+        Ok(kill(Pid::from_raw(pid.cast_signed()), signal)?)
     }
 
     pub fn resident_mb(&self) -> anyhow::Result<f64> {

@@ -7,7 +7,6 @@ mod example;
 mod layers;
 mod nesting;
 mod outages;
-mod proxy;
 mod settings;
 mod support;
 mod transactions;

@@ -6,8 +6,9 @@ use nix::sys::signal::Signal;
 use redis::AsyncCommands;
 use stocklock::{embedded::Sentinel, txlock::*};
 
-use super::{backends::Deployment, proxy::Proxy, support::*};
+use super::{backends::Deployment, support::*};
 use crate::servers::{self, RedisPair, eventually};
+use crate::support::Proxy;
 
 fn fail_open() -> LockOptions {
     LockOptions {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use sqlx::{Connection, Executor, PgPool, postgres::PgPoolOptions};
 use stocklock::txlock::*;
 
-use super::{proxy::Proxy, support::*};
+use super::support::*;
 use crate::servers::{self, PgBouncer, eventually};
+use crate::support::Proxy;
 
 const SHORT: Duration = Duration::from_secs(1);
 
