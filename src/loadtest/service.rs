@@ -88,7 +88,7 @@ impl Service {
             ask(target, "/healthz", self.patience)
                 .await
                 .with_context(|| {
-                    format!("no service at {target}. Start one with `stocklock dev`, or pass --url")
+                    format!("cannot reach {target}. Start the service with `stocklock dev`, or pass --url")
                 })?;
         }
         let calls = (0..workload.skus).map(|number| {

@@ -10,9 +10,10 @@
  *   items: {sku: string, quantity: number, refunded: number}[], created_at: string,
  *   expires_at: string | null}} Order
  * @typedef {{type: string, subject: string, time: string}} FeedEvent
- * @typedef {{name: string, state: string, backlog: number}} Sink
+ * @typedef {{name: string, state: string, backlog: number, lag_seconds: number,
+ *   error: string | null}} Sink
  * @typedef {{dev: boolean, version: string, instance: string, feed_head: number,
- *   lock: {backend: string, healthy: boolean}, sinks?: Sink[]}} Status
+ *   lock: {backend: string, healthy: boolean}, sinks: Sink[]}} Status
  */
 
 /**

@@ -24,7 +24,7 @@ let shownHead = -1;
 export const events = new Poll(load, show, "events-error");
 
 /** @param {Status} status */
-export function showDelivery({ feed_head, sinks = [] }) {
+export function showDelivery({ feed_head, sinks }) {
   head = feed_head;
   setText("event-count", `${count(head)} in all`);
   const rows = sinks.length ? sinks.map(sinkRow) : [make("li", "muted", "No sink is set up.")];
@@ -32,9 +32,10 @@ export function showDelivery({ feed_head, sinks = [] }) {
 }
 
 /** @param {Sink} sink */
-function sinkRow({ name, state, backlog }) {
+function sinkRow({ name, state, backlog, lag_seconds, error }) {
   const badge = make("span", `badge ${state === "active" ? "good" : "bad"}`, state);
-  return make("li", "", make("span", "fill", name), `${count(backlog)} behind`, badge);
+  const behind = `${count(backlog)} behind${lag_seconds >= 1 ? `, ${count(lag_seconds)} s` : ""}`;
+  return make("li", "", make("span", "fill", name), behind, badge, make("p", "error", error ?? ""));
 }
 
 /** @returns {Promise<{upTo: number, data: FeedEvent[]} | null>} */

@@ -1,6 +1,6 @@
 // The dialog with one SKU's movements, pause and restock.
 
-import { get, randomId, send, stockPath } from "./api.js";
+import { get, hasStatus, randomId, send, stockPath } from "./api.js";
 import { StockBar } from "./bar.js";
 import {
   byId,
@@ -28,7 +28,7 @@ let paused = false;
 /** @type {number | null} The newest version to list; null follows the latest. */
 let upTo = null;
 let oldestShown = 0;
-/** @type {Map<string, string>} The keys of restocks that have not succeeded, by request. */
+/** @type {Map<string, string>} The keys of restocks without a final answer, by request. */
 const restockKeys = new Map();
 
 /** @param {string} name */
@@ -71,7 +71,11 @@ async function restock() {
   const request = JSON.stringify([sku, body]);
   const key = restockKeys.get(request) ?? randomId();
   restockKeys.set(request, key);
-  await send("POST", `${stockPath(sku)}/adjustments`, body, key);
+  await send("POST", `${stockPath(sku)}/adjustments`, body, key).catch((error) => {
+    // A refusal is the key's final answer.
+    if (hasStatus(error, 409)) restockKeys.delete(request);
+    throw error;
+  });
   restockKeys.delete(request);
   units.value = "";
   return `Added ${count(body.delta)}.`;
@@ -82,13 +86,19 @@ async function change(action) {
   const changed = sku;
   const [tone, text] = await action().then(
     (done) => ["good", done],
-    (error) => ["error", `Not confirmed: ${messageOf(error)}. It is safe to try again.`],
+    (error) => ["error", failure(error)],
   );
   if (sku !== changed || !dialog.open) return;
   byId("sku-result").className = tone;
   setText("sku-result", text);
   await listUpTo(null);
 }
+
+/** @param {unknown} error */
+const failure = (error) =>
+  hasStatus(error, 400, 404, 409, 422)
+    ? `Refused: ${messageOf(error)}.`
+    : `Not confirmed: ${messageOf(error)}. It is safe to try again.`;
 
 /** @returns {Promise<{stock: Stock, movements: Movement[]}>} */
 async function load() {

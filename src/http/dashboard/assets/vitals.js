@@ -53,7 +53,7 @@ function show(now) {
 
   const groupSize = count(mean("group_size_sum", "group_size_count"));
   setText("order-rate", rates ? count(rates.orders) : "–");
-  setText("order-note", `${count(now.orders)} since start\n${groupSize} writes per commit`);
+  setText("order-note", `${count(now.orders)} since start\n${groupSize} per commit`);
   setText("refusal-rate", rates ? count(rates.refusals) : "–");
   setText("refusal-note", `${count(now.refusals)} since start\n${count(now.errors)} server errors`);
 
