@@ -57,7 +57,7 @@ apt_unpack() {
 wrap() {
     local name=$1 into=$tools/$1/root program libraries wrapper
     shift
-    libraries=$(printf '%s:' "$into"/usr/lib/*-linux-* "$into"/lib/*-linux-*)$into/usr/lib
+    libraries=$(printf '%s:' "$into"/usr/lib/*-linux-*{,/pulseaudio} "$into"/lib/*-linux-*)$into/usr/lib
     mkdir -p "$tools/$name/bin"
     for program; do
         wrapper=$tools/$name/bin/${program##*/}
