@@ -60,6 +60,8 @@ wrap() {
     libraries=$(printf '%s:' "$into"/usr/lib/*-linux-*{,/pulseaudio} "$into"/lib/*-linux-*)$into/usr/lib
     mkdir -p "$tools/$name/bin"
     for program; do
+        # A package that the machine already has was not unpacked.
+        [ -e "$program" ] || program=${program#"$into"}
         wrapper=$tools/$name/bin/${program##*/}
         printf '#!/bin/bash\nexport LD_LIBRARY_PATH=%q\nexec %q "$@"\n' \
             "$libraries" "$program" >"$wrapper"

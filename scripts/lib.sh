@@ -10,7 +10,7 @@ if [ "$(id -u)" = 0 ]; then
 else
     tools=${XDG_DATA_HOME:-$HOME/.local/share}/stocklock/tools
 fi
-PATH=$tools/node/bin:$tools/shellcheck/bin:$tools/chromium/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+PATH=$(printf '%s:' "$tools"/{node,chromium,shellcheck,jq,curl,openssl}/bin)$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
 
 say() { printf '==> %s\n' "$*" >&2; }
 fail() { printf 'error: %s\n' "$*" >&2; exit 1; }
