@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, WriteThread};
 use crate::events::{self, Events};
 use crate::http::{self, Access, App};
 use crate::store::Database;
@@ -76,6 +76,7 @@ pub struct Service {
     client_timeout: Duration,
     tasks: TaskTracker,
     shutdown: CancellationToken,
+    thread: WriteThread,
 }
 
 pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
@@ -134,7 +135,8 @@ impl Service {
             .context("check REDIS_URL and the lock settings")?;
         let database = Database::open(database_url, settings.read_connections).await?;
         let tasks = TaskTracker::new();
-        let engine = Engine::start(database, locks, &tasks, &shutdown);
+        let thread = WriteThread::start()?;
+        let engine = Engine::start(database, locks, &thread, &tasks, &shutdown);
         let (redis, is_dev) = (lock_settings.redis()?, matches!(access, Access::Open));
         let events =
             Events::start(&settings.events, &engine, redis, is_dev, &tasks, &shutdown).await?;
@@ -150,6 +152,7 @@ impl Service {
             client_timeout: Duration::from_secs(settings.client_timeout.into()),
             tasks,
             shutdown,
+            thread,
         })
     }
 
@@ -161,6 +164,7 @@ impl Service {
             client_timeout,
             tasks,
             shutdown,
+            thread: _thread,
         } = self;
         let locks = engine.locks.clone();
         drop(engine);

@@ -11,14 +11,17 @@ mod memory;
 mod planner;
 mod settle;
 mod stack;
+mod thread;
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use settle::load_bystanders;
+pub use thread::WriteThread;
 
 use self::group_commit::{GroupCommit, GroupCommitLayer};
 use self::lookups::Lookups;
@@ -37,6 +40,7 @@ pub struct Engine {
     /// Wakes the one task that waits for this instance to commit events.
     pub committed: Arc<Notify>,
     writes: GroupCommit,
+    runtime: Handle,
 }
 
 impl Engine {
@@ -45,10 +49,13 @@ impl Engine {
     pub fn start(
         database: Database,
         locks: Locks,
+        thread: &WriteThread,
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
     ) -> Arc<Self> {
         let (metrics, committed) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
+        let lookups = Lookups::spawn(&database.reads);
+        let _on_the_write_thread = thread.runtime.enter();
         let groups = GroupCommitLayer {
             planner: Planner {
                 pool: database.writes.clone(),
@@ -59,7 +66,8 @@ impl Engine {
         };
         let engine = Arc::new(Self {
             writes: stack::build(groups, locks.clone(), committed.clone()),
-            lookups: Lookups::spawn(&database.reads),
+            lookups,
+            runtime: thread.runtime.clone(),
             database,
             locks,
             metrics,
@@ -67,6 +75,15 @@ impl Engine {
         });
         tasks.spawn(expiry::run(engine.clone(), shutdown.clone()));
         engine
+    }
+
+    /// Asks on the write thread, as a connection belongs to the runtime that opens it.
+    pub async fn lock_is_healthy(&self) -> bool {
+        let locks = self.locks.clone();
+        self.runtime
+            .spawn(async move { locks.check().await })
+            .await
+            .unwrap_or(false)
     }
 
     /// The idempotency key `key` of `client`, bound to `request`.

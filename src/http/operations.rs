@@ -48,7 +48,7 @@ impl LockHealth {
     async fn of(app: &App) -> Self {
         Self {
             backend: app.lock_backend.name(),
-            healthy: app.engine.locks.check().await,
+            healthy: app.engine.lock_is_healthy().await,
         }
     }
 }
