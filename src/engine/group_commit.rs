@@ -13,7 +13,7 @@ use tower::{Layer, Service};
 
 use super::backlog::Backlog;
 use super::group::{Group, Setback, Task};
-use super::lane::{self, Caller, Job, refuse_all};
+use super::lane::{self, Caller, Courier, Job};
 use super::planner::Planner;
 use crate::domain::{Answer, Problem, Request};
 use crate::metrics::Metrics;
@@ -28,7 +28,7 @@ const SIDE_LANE_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct GroupCommitLayer {
     pub planner: Planner,
-    pub metrics: Arc<Metrics>,
+    pub courier: Courier,
     /// Tracks the dispatcher, which ends when the service is dropped and all are answered.
     pub tasks: TaskTracker,
 }
@@ -48,11 +48,11 @@ where
             inner,
             arrivals,
             self.planner.clone(),
-            self.metrics.clone(),
+            self.courier.clone(),
         ));
         GroupCommit {
             queue,
-            metrics: self.metrics.clone(),
+            metrics: self.courier.metrics.clone(),
         }
     }
 }
@@ -128,7 +128,7 @@ async fn dispatch<S>(
     inner: S,
     mut arrivals: mpsc::Receiver<Job>,
     planner: Planner,
-    metrics: Arc<Metrics>,
+    courier: Courier,
 ) where
     S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback, Future: Send>
         + Clone
@@ -146,13 +146,14 @@ async fn dispatch<S>(
         let (mut tasks, callers): (Vec<Task>, Vec<Caller>) = arrived.drain(..).unzip();
         match planner.plan(&mut tasks).await {
             Ok(()) => backlog.extend(tasks.into_iter().zip(callers)),
-            Err(error) => refuse_all(callers, error.into(), &metrics),
+            Err(error) => courier.refuse(callers, error.into()),
         }
         let shed = backlog.shed();
         if !shed.is_empty() {
-            refuse_all(shed, Problem::overloaded(), &metrics);
+            courier.refuse(shed, Problem::overloaded());
         }
-        metrics
+        courier
+            .metrics
             .queue_depth
             .set((arrivals.len() + backlog.len()) as i64);
 
@@ -162,14 +163,14 @@ async fn dispatch<S>(
         if side_lane.is_terminated() && side_lane_due <= Instant::now() {
             let jobs = backlog.take_side();
             if !jobs.is_empty() {
-                let lane = lane::run(inner.clone(), jobs, 2 * patience, metrics.clone());
+                let lane = lane::run(inner.clone(), jobs, 2 * patience, courier.clone());
                 side_lane.set(tokio::spawn(lane).fuse());
             }
         }
         let jobs = backlog.take_main();
         if !jobs.is_empty() {
             let started = Instant::now();
-            let leftovers = lane::run(inner.clone(), jobs, patience, metrics.clone()).await;
+            let leftovers = lane::run(inner.clone(), jobs, patience, courier.clone()).await;
             if leftovers.jobs.is_empty() {
                 patience = (4 * started.elapsed()).clamp(LEAST_PATIENCE, MOST_PATIENCE);
             }

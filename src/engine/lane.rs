@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tower::{Service, ServiceExt};
 
@@ -19,21 +20,37 @@ pub struct Caller {
     pub set_aside: bool,
 }
 
-impl Caller {
-    pub fn answer(self, answer: Answer, metrics: &Metrics) {
-        metrics.count_command(self.kind, &answer, self.since.elapsed());
-        // A caller that has gone learns the answer by sending its key again.
-        let _ = self.reply.send(answer);
-    }
-}
-
 pub type Job = (Task, Caller);
 
-pub fn refuse_all(callers: impl IntoIterator<Item = Caller>, problem: Problem, metrics: &Metrics) {
-    let answer = Answer::from(problem);
-    callers
-        .into_iter()
-        .for_each(|caller| caller.answer(answer.clone(), metrics));
+/// Gives callers their answers.
+#[derive(Clone)]
+pub struct Courier {
+    pub metrics: Arc<Metrics>,
+    /// Where the callers run.
+    pub runtime: Handle,
+}
+
+impl Courier {
+    /// Waking the callers one by one from here would hold up the next group.
+    fn deliver(
+        &self,
+        callers: Vec<Caller>,
+        answers: impl Iterator<Item = Answer> + Send + 'static,
+    ) {
+        let metrics = self.metrics.clone();
+        self.runtime.spawn(async move {
+            let now = Instant::now();
+            for (caller, answer) in callers.into_iter().zip(answers) {
+                metrics.count_command(caller.kind, &answer, now - caller.since);
+                // A caller that has gone learns the answer by sending its key again.
+                let _ = caller.reply.send(answer);
+            }
+        });
+    }
+
+    pub fn refuse(&self, callers: Vec<Caller>, problem: Problem) {
+        self.deliver(callers, std::iter::repeat(problem.into()));
+    }
 }
 
 /// The jobs that have no answer yet, in their order, and the SKUs that others hold.
@@ -47,7 +64,7 @@ pub async fn run<S>(
     mut service: S,
     jobs: Vec<Job>,
     patience: Duration,
-    metrics: Arc<Metrics>,
+    courier: Courier,
 ) -> Leftovers
 where
     S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback>,
@@ -60,10 +77,8 @@ where
         let result = async { service.ready().await?.call(group.clone()).await }.await;
         let setback = match result {
             Ok(answers) => {
-                metrics.group_size.observe(answers.len() as f64);
-                for (caller, answer) in callers.into_iter().zip(answers) {
-                    caller.answer(answer, &metrics);
-                }
+                courier.metrics.group_size.observe(answers.len() as f64);
+                courier.deliver(callers, answers.into_iter());
                 continue;
             }
             Err(setback) => setback,
@@ -76,10 +91,9 @@ where
                 parts.push(jobs);
             }
             Setback::Rejected(problem) | Setback::Failed(problem) => {
-                refuse_all(
-                    jobs.into_iter().map(|(_, caller)| caller),
+                courier.refuse(
+                    jobs.into_iter().map(|(_, caller)| caller).collect(),
                     problem,
-                    &metrics,
                 );
             }
             Setback::Busy(skus) => {

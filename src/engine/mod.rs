@@ -24,6 +24,7 @@ pub(crate) use settle::load_bystanders;
 pub use thread::WriteThread;
 
 use self::group_commit::{GroupCommit, GroupCommitLayer};
+use self::lane::Courier;
 use self::lookups::Lookups;
 use self::memory::Memory;
 use self::planner::Planner;
@@ -55,13 +56,17 @@ impl Engine {
     ) -> Arc<Self> {
         let (metrics, committed) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
         let lookups = Lookups::spawn(&database.reads);
+        let courier = Courier {
+            metrics: metrics.clone(),
+            runtime: Handle::current(),
+        };
         let _on_the_write_thread = thread.runtime.enter();
         let groups = GroupCommitLayer {
             planner: Planner {
                 pool: database.writes.clone(),
                 memory: Memory::default(),
             },
-            metrics: metrics.clone(),
+            courier,
             tasks: tasks.clone(),
         };
         let engine = Arc::new(Self {

@@ -20,6 +20,8 @@ use crate::txlock::{
 };
 
 const KEY_PREFIX: &str = "inventory-deduct-";
+/// While no other instance sells the same SKUs, groups share one acquisition for this long.
+const LINGER: Duration = Duration::from_millis(20);
 /// A retry locks its rows, so it can only lose again to a request with the same idempotency key.
 const ATTEMPTS: u32 = 4;
 
@@ -36,7 +38,7 @@ pub fn build(groups: GroupCommitLayer, locks: Locks, committed: Arc<Notify>) -> 
     let shared = Shared {
         pool: groups.planner.pool.clone(),
         memory: groups.planner.memory.clone(),
-        metrics: groups.metrics.clone(),
+        metrics: groups.courier.metrics.clone(),
         committed,
     };
     let options = TxOptions {
@@ -47,12 +49,16 @@ pub fn build(groups: GroupCommitLayer, locks: Locks, committed: Arc<Notify>) -> 
         end_timeout: Duration::from_secs(5),
     };
     let transactions = Transactions::with_options(shared.pool.0.clone(), options);
-    let keys = |group: &Arc<Group>| {
+    let memory = shared.memory.clone();
+    let keys = move |group: &Arc<Group>| {
         let keys = group
             .skus
             .iter()
             .map(|sku| [KEY_PREFIX, sku.as_str()].concat());
-        LockRequest::new(keys).wait(group.patience)
+        let is_shared = memory.lock().other_writer.happened();
+        LockRequest::new(keys)
+            .wait(group.patience)
+            .linger(if is_shared { Duration::ZERO } else { LINGER })
     };
     let for_work = shared.clone();
     let once_per_group = ServiceBuilder::new()

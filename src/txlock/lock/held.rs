@@ -84,6 +84,10 @@ impl Held {
         self.state.is_lost()
     }
 
+    pub(super) fn covers(&self, keys: &[String]) -> bool {
+        keys.iter().all(|key| self.keys.binary_search(key).is_ok())
+    }
+
     /// Removes from `keys` those that this lock already holds, and tells whether there were any.
     pub(super) fn remove_covered(&self, locks: &Locks, keys: &mut Vec<String>) -> bool {
         let before = keys.len();

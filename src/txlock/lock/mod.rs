@@ -14,6 +14,7 @@ use super::{
 mod health;
 mod held;
 mod lease;
+mod linger;
 mod options;
 
 pub use health::LockStats;
@@ -30,6 +31,7 @@ struct Shared {
     backend: Option<Box<dyn Backend>>,
     options: Arc<LockOptions>,
     health: Health,
+    lingering: linger::Lingering,
     active: TaskTracker,
 }
 
@@ -53,6 +55,7 @@ impl Locks {
             backend,
             options: Arc::new(options),
             health: Health::default(),
+            lingering: linger::Lingering::default(),
             active,
         }))
     }
@@ -75,7 +78,11 @@ impl Locks {
         E: From<LockError>,
     {
         let mut scope = Scope::current();
-        let LockRequest { mut keys, wait } = request;
+        let LockRequest {
+            mut keys,
+            wait,
+            linger,
+        } = request;
         let mut lease = Lease::default();
         for outer in scope.all_locks() {
             if outer.remove_covered(self, &mut keys) {
@@ -84,7 +91,11 @@ impl Locks {
         }
         let mut held = None;
         if !keys.is_empty() {
-            held = self.acquire(keys, Instant::now() + wait).await?;
+            held = self.take_over(&keys).await;
+            if held.is_none() {
+                held = self.acquire(keys, Instant::now() + wait).await?;
+                held.iter().for_each(|held| self.keep(held, linger));
+            }
             lease.skipped = held.is_none();
         }
         if let Some(held) = &held {

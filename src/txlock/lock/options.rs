@@ -72,6 +72,7 @@ pub(super) fn allowance(keys: usize) -> Duration {
 pub struct LockRequest {
     pub(super) keys: Vec<String>,
     pub(super) wait: Duration,
+    pub(super) linger: Duration,
 }
 
 impl LockRequest {
@@ -83,6 +84,7 @@ impl LockRequest {
         Self {
             keys,
             wait: Duration::ZERO,
+            linger: Duration::ZERO,
         }
     }
 
@@ -91,5 +93,14 @@ impl LockRequest {
     pub fn wait(self, wait: Duration) -> Self {
         let wait = wait.min(LONGEST);
         Self { wait, ..self }
+    }
+
+    /// Keeps the lock until `linger` after it was granted, unless it had to be queued for.
+    /// Meanwhile, callers of the same [`Locks`](super::Locks) take it over one at a time, with no
+    /// round trip and under the same fencing token. Other processes wait that much longer.
+    #[must_use]
+    pub fn linger(self, linger: Duration) -> Self {
+        let linger = linger.min(LONGEST);
+        Self { linger, ..self }
     }
 }
