@@ -3,6 +3,7 @@
 pub mod audit;
 mod codec;
 mod database;
+pub mod events;
 mod failure;
 pub mod ledger;
 pub mod load;

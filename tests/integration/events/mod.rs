@@ -1,1 +1,5 @@
-//! Tests.
+//! The feed, the sinks, the queue consumer and retention.
+
+mod feed;
+mod redis_stream;
+mod support;

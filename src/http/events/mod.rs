@@ -1,5 +1,7 @@
 //! The event feed and webhooks.
 
+mod feed;
+
 pub fn routes() -> super::Routes {
-    super::Routes::new()
+    feed::routes()
 }
