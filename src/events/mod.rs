@@ -1,25 +1,36 @@
 //! The outbox relay, its sinks, and the queue consumer.
 
+mod admin;
 mod batch;
 mod feed;
 mod outage;
+mod queue;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod redis_stream;
 mod relay;
+mod retention;
 mod settings;
 mod status;
+mod webhooks;
 
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use batch::{Batch, Event, Types};
+pub use admin::{NewWebhook, Operation, Rotation, Secret, WebhookView, no_such_webhook};
+pub use batch::Types;
 pub use feed::{Feed, Page};
 pub use settings::Settings;
 pub use status::{SinkStatus, Status};
 
+use self::queue::{Consumer, RedisQueue};
 use self::redis_stream::RedisStream;
 use self::relay::{Relay, Sink};
+use self::retention::Retention;
+use self::webhooks::Targets;
 use crate::domain::Problem;
 use crate::engine::Engine;
 use crate::store::events::sinks;
@@ -30,6 +41,7 @@ pub struct Events {
     pub feed: Feed,
     pub shutdown: CancellationToken,
     tasks: TaskTracker,
+    targets: Targets,
 }
 
 impl Events {
@@ -38,7 +50,7 @@ impl Events {
         settings: &Settings,
         engine: &Arc<Engine>,
         redis: Option<RedisHandle>,
-        _is_dev: bool,
+        is_dev: bool,
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
     ) -> anyhow::Result<Self> {
@@ -47,12 +59,30 @@ impl Events {
             feed: feed.clone(),
             shutdown: shutdown.clone(),
             tasks: tasks.clone(),
+            targets: Targets::new(&settings.webhook_allow_networks, is_dev)?,
         };
         events.spawn(feed.clone().keep_sequencing(engine.committed.clone()));
         if let Some(redis) = redis.as_ref().filter(|_| !settings.event_stream.is_empty()) {
             let stream = RedisStream::new(redis, feed.clone(), settings);
-            events.relay("redis", stream).await?;
+            events.add_sink("redis", stream).await?;
         }
+        if !settings.queue_stream.is_empty() {
+            let redis = redis.context("STOCKLOCK_QUEUE_STREAM needs REDIS_URL")?;
+            if settings.queue_stream == settings.event_stream {
+                bail!("STOCKLOCK_QUEUE_STREAM must differ from STOCKLOCK_EVENT_STREAM");
+            }
+            events.spawn(Consumer::new(engine, settings).run(RedisQueue::new(&redis, settings)));
+        }
+        match settings.rabbitmq_url.as_deref().unwrap_or_default() {
+            "" if settings.rabbitmq_queue.is_empty() => {}
+            "" => bail!("STOCKLOCK_RABBITMQ_QUEUE needs STOCKLOCK_RABBITMQ_URL"),
+            #[cfg(feature = "rabbitmq")]
+            url => rabbitmq::start(url, settings, &events, engine).await?,
+            #[cfg(not(feature = "rabbitmq"))]
+            _ => bail!("STOCKLOCK_RABBITMQ_URL needs a build with `--features rabbitmq`"),
+        }
+        events.spawn(webhooks::supervise(events.clone(), settings.clone()));
+        events.spawn(Retention::new(feed.pool, settings).run());
         Ok(events)
     }
 
@@ -61,14 +91,15 @@ impl Events {
         self.tasks.spawn(shutdown.run_until_cancelled_owned(work));
     }
 
-    async fn relay(&self, name: &str, sink: impl Sink + 'static) -> sqlx::Result<()> {
+    async fn add_sink(&self, name: &str, sink: impl Sink + 'static) -> sqlx::Result<()> {
         sinks::register(&self.feed.pool, name).await?;
-        let relay = Relay {
-            feed: self.feed.clone(),
-            name: name.into(),
-        };
-        self.tasks.spawn(relay.run(sink, self.shutdown.clone()));
+        self.relay(name.into(), sink, self.shutdown.clone());
         Ok(())
+    }
+
+    fn relay(&self, name: String, sink: impl Sink + 'static, stop: CancellationToken) {
+        let feed = self.feed.clone();
+        self.tasks.spawn(Relay { feed, name }.run(sink, stop));
     }
 
     pub async fn status(&self) -> Result<Status, Problem> {

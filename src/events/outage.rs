@@ -26,14 +26,16 @@ impl Outage {
         }
     }
 
+    pub fn end(&mut self) {
+        if std::mem::take(&mut self.is_logged) {
+            tracing::info!("{} works again", self.work);
+        }
+        (self.since, self.failures) = (None, 0);
+    }
+
     pub fn watch<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
         match &result {
-            Ok(_) => {
-                if std::mem::take(&mut self.is_logged) {
-                    tracing::info!("{} works again", self.work);
-                }
-                (self.since, self.failures) = (None, 0);
-            }
+            Ok(_) => self.end(),
             Err(error) => {
                 self.failures += 1;
                 let since = self.since.get_or_insert_with(Instant::now);

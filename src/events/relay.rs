@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -27,8 +28,11 @@ pub trait Sink: Send {
     const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
     /// About how many events it takes at once.
-    fn batch_size(&self) -> i64 {
-        4_000
+    const BATCH_EVENTS: i64 = 4_000;
+
+    /// Endless work of its own, which runs while the relay holds the lease.
+    fn alongside(&self) -> BoxFuture<'static, ()> {
+        Box::pin(std::future::pending())
     }
 
     /// Runs first, after a failure, and while idle. It may move the position.
@@ -60,6 +64,10 @@ impl Progress {
         self.0.send_modify(|standing| standing.position = position);
     }
 
+    pub fn disable(&self) {
+        self.0.send_modify(|standing| standing.disabled = true);
+    }
+
     fn report(&self, result: &anyhow::Result<()>) {
         let error = result.as_ref().err().map(|error| format!("{error:#}"));
         self.0.send_modify(|standing| standing.error = error);
@@ -81,11 +89,13 @@ impl Relay {
             // The sequencer reports a database that is away.
             if let Some(Ok(Some(standing))) = claim.await {
                 let progress = Progress(watch::Sender::new(standing));
+                let alongside = sink.alongside();
                 tokio::select! {
                     biased;
                     () = stop.cancelled() => {}
                     () = self.keep_lease(owner, asked, &progress) => {}
                     () = self.pump(&mut sink, &progress) => {}
+                    () = alongside => {}
                 }
                 let standing = progress.get();
                 let release = sinks::renew(pool, name, owner, Duration::ZERO, &standing);
@@ -119,15 +129,15 @@ impl Relay {
             let result = self.step(sink, progress, needs_check).await;
             needs_check = result.is_err();
             progress.report(&result);
-            if outage.watch(result).is_none() {
+            if outage.watch(result).is_none() && !progress.get().disabled {
                 outage.pause(S::LONGEST_PAUSE).await;
             }
         }
     }
 
-    async fn step(
+    async fn step<S: Sink>(
         &self,
-        sink: &mut impl Sink,
+        sink: &mut S,
         progress: &Progress,
         needs_check: bool,
     ) -> anyhow::Result<()> {
@@ -138,7 +148,7 @@ impl Relay {
         if timeout(CHECK_EVERY, self.feed.passed(after)).await.is_err() {
             return sink.check(progress).await;
         }
-        let batch = self.feed.read(Some(after), sink.batch_size()).await?;
+        let batch = self.feed.read(Some(after), S::BATCH_EVENTS).await?;
         if after < batch.pruned {
             // Retention waits for a live sink, so these were delivered once and then lost there.
             progress.move_to(batch.pruned);

@@ -2,6 +2,8 @@
 
 use clap::value_parser;
 
+const DAY: u32 = 24 * 60 * 60;
+
 #[derive(clap::Args, Clone)]
 #[group(id = "events")]
 #[command(next_help_heading = "Events")]
@@ -19,4 +21,57 @@ pub struct Settings {
     /// About how much memory the stream takes at most
     #[arg(long, env = "STOCKLOCK_EVENT_STREAM_MAX_MB", default_value_t = 128, value_parser = value_parser!(u32).range(1..))]
     pub event_stream_max_mb: u32,
+    /// How long delivered events stay in the feed
+    #[arg(long, env = "STOCKLOCK_EVENT_RETENTION_SECONDS", default_value_t = 7 * DAY, value_parser = value_parser!(u32).range(1..))]
+    pub event_retention_seconds: u32,
+    /// How long an idempotency key that placed no order is remembered
+    #[arg(long, env = "STOCKLOCK_KEY_RETENTION_SECONDS", default_value_t = 7 * DAY, value_parser = value_parser!(u32).range(1..))]
+    pub key_retention_seconds: u32,
+    /// How long a sink may be dead before it is disabled, and retention stops waiting for it
+    #[arg(long, env = "STOCKLOCK_SINK_DISABLE_SECONDS", default_value_t = 3 * DAY, value_parser = value_parser!(u32).range(1..))]
+    pub sink_disable_seconds: u32,
+    /// Comma-separated private networks that webhooks may reach, such as 10.1.0.0/16
+    #[arg(long, env = "STOCKLOCK_WEBHOOK_ALLOW_NETWORKS", value_delimiter = ',')]
+    pub webhook_allow_networks: Vec<String>,
+    /// How long a receiver has to answer
+    #[arg(long, env = "STOCKLOCK_WEBHOOK_TIMEOUT_SECONDS", default_value_t = 15, value_parser = value_parser!(u32).range(1..=300))]
+    pub webhook_timeout_seconds: u32,
+    /// How often an event is tried before it is parked; 24 take three to four days
+    #[arg(long, env = "STOCKLOCK_WEBHOOK_ATTEMPTS", default_value_t = 24, value_parser = value_parser!(i32).range(1..=1000))]
+    pub webhook_attempts: i32,
+    /// RabbitMQ, as amqp://user:password@host/%2f; needs the `rabbitmq` cargo feature
+    #[arg(long, env = "STOCKLOCK_RABBITMQ_URL", hide_env_values = true)]
+    pub rabbitmq_url: Option<String>,
+    /// The topic exchange that gets the events; empty for none
+    #[arg(
+        long,
+        env = "STOCKLOCK_RABBITMQ_EXCHANGE",
+        default_value = "stocklock.events"
+    )]
+    pub rabbitmq_exchange: String,
+    /// Comma-separated event types to publish there; all by default
+    #[arg(long, env = "STOCKLOCK_RABBITMQ_TYPES", value_delimiter = ',')]
+    pub rabbitmq_types: Vec<String>,
+    /// A RabbitMQ queue to take order commands from
+    #[arg(
+        long,
+        env = "STOCKLOCK_RABBITMQ_QUEUE",
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub rabbitmq_queue: String,
+    /// A Redis stream to take order commands from
+    #[arg(
+        long,
+        env = "STOCKLOCK_QUEUE_STREAM",
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub queue_stream: String,
+    /// The client that queued commands' idempotency keys belong to
+    #[arg(long, env = "STOCKLOCK_QUEUE_CLIENT", default_value = "queue")]
+    pub queue_client: String,
+    /// About how many results, and how many dead letters, are kept
+    #[arg(long, env = "STOCKLOCK_QUEUE_MAX_RESULTS", default_value_t = 250_000, value_parser = value_parser!(u32).range(1..))]
+    pub queue_max_results: u32,
 }

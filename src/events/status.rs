@@ -43,6 +43,10 @@ pub struct SinkStatus {
     /// The age of the oldest of them.
     pub lag_seconds: f64,
     pub error: Option<String>,
+    /// Events before that position which a webhook's receiver has not accepted.
+    pub set_aside: i64,
+    /// Those of them that are no longer tried.
+    pub parked: i64,
 }
 
 impl From<Overview> for SinkStatus {
@@ -63,6 +67,8 @@ impl From<Overview> for SinkStatus {
             backlog: sink.backlog,
             lag_seconds: sink.lag_seconds,
             error: sink.standing.error,
+            set_aside: sink.set_aside,
+            parked: sink.parked,
         }
     }
 }
@@ -109,6 +115,16 @@ impl Status {
             "sink_failing",
             "Sinks whose last try failed",
             |sum, sink| sum + sink.count_if(SinkState::Failing),
+        );
+        gauge(
+            "sink_set_aside",
+            "Events that a receiver has not accepted",
+            |sum, sink| sum + sink.set_aside as f64,
+        );
+        gauge(
+            "sink_parked",
+            "Events that are no longer tried",
+            |sum, sink| sum + sink.parked as f64,
         );
         gauge("sink_disabled", "Sinks that are disabled", |sum, sink| {
             sum + sink.count_if(SinkState::Disabled)

@@ -24,6 +24,8 @@ pub struct Overview {
     pub attended: bool,
     pub backlog: i64,
     pub lag_seconds: f64,
+    pub set_aside: i64,
+    pub parked: i64,
 }
 
 /// A new sink starts with the oldest event that is kept.
@@ -79,8 +81,11 @@ pub async fn overview(pool: &Pool) -> sqlx::Result<Vec<Overview>> {
         "SELECT name, s.position, epoch, error, disabled,
              lease_until > now() - interval '5 seconds' AS attended, head - s.position AS backlog,
              coalesce((SELECT greatest(extract(epoch FROM now() - at), 0)::float8
-                       FROM read_events(s.position, 1, 1)), 0) AS lag_seconds
-         FROM sinks s, feed ORDER BY name",
+                       FROM read_events(s.position, 1, 1)), 0) AS lag_seconds, set_aside, parked
+         FROM sinks s, feed, LATERAL (
+             SELECT count(*) AS set_aside, count(*) FILTER (WHERE state = 'parked') AS parked
+             FROM webhook_failures WHERE webhook = (SELECT id FROM webhooks WHERE sink = name)) AS f
+         ORDER BY name",
     );
     pool.run(async |db| query.fetch_all(db).await).await
 }

@@ -119,3 +119,19 @@ impl Sale {
         self.buyers.join_all().await;
     }
 }
+
+/// The first delivery of each event, which is what a consumer acts on.
+pub fn without_repeats(mut events: Vec<Value>) -> Vec<Value> {
+    let mut seen = BTreeSet::new();
+    events.retain(|event| seen.insert(text(event, "id").to_owned()));
+    events
+}
+
+pub async fn delete(api: &Api, path: &str) -> Reply {
+    Reply::to(api.request(Method::DELETE, path)).await
+}
+
+/// A queued command that buys one unit.
+pub fn place(key: impl ToString, sku: &str) -> String {
+    json!({"idempotency_key": key.to_string(), "place": order_of(sku, 1)}).to_string()
+}
