@@ -10,19 +10,19 @@ use stocklock::loadtest::driver::{Call, Limit, drive};
 
 use crate::cases::{hot_order, place_holds};
 use crate::report::Sample;
-use crate::rig::{CONNECTIONS, PLENTY, Stage, new_key};
+use crate::rig::{CONNECTIONS, PLENTY, Stage, new_key, order};
 
-pub const QUEUE_FLAGS: &[&str] = &[];
+pub const QUEUE_FLAGS: &[&str] = &["--queue-stream", "orders"];
 const IMPORT_ROWS: u64 = 100_000;
 
-/// The seconds until `is_done`, checked every 10 ms for ten minutes at most.
+/// The seconds until `is_done`, checked every 10 ms for three minutes at most.
 async fn seconds_until(
     mut is_done: impl AsyncFnMut() -> anyhow::Result<bool>,
 ) -> anyhow::Result<f64> {
     let started = Instant::now();
     while !is_done().await? {
         ensure!(
-            started.elapsed() < Duration::from_secs(600),
+            started.elapsed() < Duration::from_secs(180),
             "gave up waiting"
         );
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -96,8 +96,42 @@ pub async fn relay(stage: &Stage) -> anyhow::Result<Sample> {
     ))
 }
 
-pub async fn queue(_stage: &Stage) -> anyhow::Result<Sample> {
-    Ok(Sample::default())
+/// The commands are all in the stream before the consumer sees any, so no sender takes its time.
+pub async fn queue(stage: &Stage) -> anyhow::Result<Sample> {
+    let (mut redis, count) = (stage.redis.clone(), 50_000 * stage.duration.as_secs());
+    let mut commands = redis::pipe();
+    for _ in 0..count {
+        let command = format!(
+            r#"{{"idempotency_key":"{}","place":{}}}"#,
+            new_key(),
+            order("hot")
+        );
+        commands
+            .cmd("XADD")
+            .arg(&["staged", "*", "command", &command])
+            .ignore();
+    }
+    commands
+        .cmd("XGROUP")
+        .arg(&["CREATE", "staged", "stocklock", "0"])
+        .ignore();
+    commands
+        .cmd("RENAME")
+        .arg(&["staged", "orders"])
+        .exec_async(&mut redis)
+        .await?;
+    let is_empty = async || {
+        Ok(redis::cmd("XLEN")
+            .arg("orders")
+            .query_async::<u64>(&mut redis)
+            .await?
+            == 0)
+    };
+    let seconds = seconds_until(is_empty).await?;
+    let sold = stage.number("SELECT sold FROM stock").await?;
+    Ok(Sample::default()
+        .with("per second", sold / seconds)
+        .with("MB", stage.resident_mb()?))
 }
 
 /// 100,000 holds end at one instant, while 16 clients go on buying.

@@ -155,7 +155,10 @@ impl Shared {
                 Setback::Rejected(not_applied)
             }
             Error::NotApplied(NotApplied::Panicked) => Setback::Rejected(not_applied),
-            _ => Setback::Failed(not_applied),
+            _ => {
+                self.pool.discard_idle();
+                Setback::Failed(not_applied)
+            }
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::{BodyDataStream, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::HeaderMap;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, EXPECT};
 use axum::http::request::Parts;
 use futures_util::StreamExt;
 use hyper::body::Body as _;
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::domain::{self, Code, Problem, Sku};
@@ -17,31 +18,45 @@ use crate::domain::{self, Code, Problem, Sku};
 /// Above 100 lines of the longest SKUs with every character escaped.
 const MOST_JSON_BYTES: usize = 256 << 10;
 const BODY_WAIT: Duration = Duration::from_secs(10);
+const DISCARD_WAIT: Duration = Duration::from_millis(500);
 /// A large body gets one more second for each of these.
 const SLOWEST_BYTES_PER_SECOND: usize = 256 << 10;
 
 pub async fn read_body(request: Request, most_bytes: usize) -> Result<Bytes, Problem> {
-    let too_large =
-        || Code::TooLarge.because(format!("the body may have at most {most_bytes} bytes"));
-    let body = request.into_body();
-    if body.size_hint().lower() > most_bytes as u64 {
-        return Err(too_large());
-    }
-    let reading = async {
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            let chunk =
-                chunk.map_err(|_| Code::MalformedRequest.because("the body was cut short"))?;
-            if bytes.len() + chunk.len() > most_bytes {
-                return Err(too_large());
-            }
-            bytes.extend_from_slice(&chunk);
+    let awaits_permission = request.headers().contains_key(EXPECT);
+    let declared = request.body().size_hint().lower();
+    let mut chunks = request.into_body().into_data_stream();
+    if declared <= most_bytes as u64 {
+        let wait = BODY_WAIT + Duration::from_secs((most_bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+        let late = |_| Code::RequestTimeout.because("the body did not arrive in time");
+        if let Some(bytes) = timeout(wait, collect(&mut chunks, most_bytes))
+            .await
+            .map_err(late)??
+        {
+            return Ok(bytes);
         }
-        Ok(bytes.into())
-    };
-    let wait = BODY_WAIT + Duration::from_secs((most_bytes / SLOWEST_BYTES_PER_SECOND) as u64);
-    let late = |_| Code::RequestTimeout.because("the body did not arrive in time");
-    tokio::time::timeout(wait, reading).await.map_err(late)?
+    }
+    if !awaits_permission {
+        // Closing on a client that is still sending would reset the connection before it reads why.
+        let _ = timeout(DISCARD_WAIT, async {
+            while let Some(Ok(_)) = chunks.next().await {}
+        })
+        .await;
+    }
+    Err(Code::TooLarge.because(format!("the body may have at most {most_bytes} bytes")))
+}
+
+/// `None` if there is more than `most_bytes`.
+async fn collect(chunks: &mut BodyDataStream, most_bytes: usize) -> Result<Option<Bytes>, Problem> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| Code::MalformedRequest.because("the body was cut short"))?;
+        if bytes.len() + chunk.len() > most_bytes {
+            return Ok(None);
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(Some(bytes.into()))
 }
 
 /// The media type in lower case, and the text of its parameters.

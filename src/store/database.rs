@@ -114,11 +114,20 @@ impl Pool {
     ) -> sqlx::Result<T> {
         let mut connection = self.0.acquire().await?;
         let result = tokio::time::timeout(READ_TIMEOUT, queries(&mut connection)).await;
-        result.unwrap_or_else(|elapsed| {
+        let result = result.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())));
+        if let Err(sqlx::Error::Io(_)) = result {
             // Returned to the pool, a connection that never answers would keep its place for good.
             drop(connection.detach());
-            Err(sqlx::Error::Io(elapsed.into()))
-        })
+            self.discard_idle();
+        }
+        result
+    }
+
+    /// Connections tend to die together, and each would cost a request to find out.
+    pub fn discard_idle(&self) {
+        while let Some(connection) = self.0.try_acquire() {
+            drop(connection.detach());
+        }
     }
 }
 

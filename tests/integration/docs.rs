@@ -9,37 +9,68 @@ use crate::support::{ADMIN_KEY, one_instance};
 #[tokio::test]
 async fn the_on_sale_walkthrough_prints_what_it_shows() {
     let page = include_str!("../../docs/on-sale.md");
-    let blocks = page.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
+    let blocks = page
+        .split("```sh\n")
+        .skip(1)
+        .filter_map(|block| block.split("```").next());
     let script: String = blocks.collect();
-    let shown: Vec<&str> = script.lines().filter_map(|line| line.strip_prefix("#> ")).collect();
+    let shown: Vec<&str> = script
+        .lines()
+        .filter_map(|line| line.strip_prefix("#> "))
+        .collect();
 
     let (_deployment, api) = one_instance().await;
     let mut shell = tokio::process::Command::new("bash");
-    shell.args(["-e", "-c", &script]).env("URL", &api.url).env("KEY", ADMIN_KEY).env("no_proxy", "*");
+    shell
+        .args(["-e", "-c", &script])
+        .env("URL", &api.url)
+        .env("KEY", ADMIN_KEY)
+        .env("no_proxy", "*");
     let output = shell.output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
-    assert_eq!(String::from_utf8(output.stdout).unwrap().lines().collect::<Vec<_>>(), shown);
+    assert_eq!(
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .collect::<Vec<_>>(),
+        shown
+    );
 }
 
 #[test]
 fn the_example_env_file_and_the_manual_list_the_real_settings() {
     let command = stocklock::cli::Cli::command();
-    let arguments = command.get_subcommands().flat_map(|sub| sub.get_arguments()).chain(command.get_arguments());
+    let arguments = command
+        .get_subcommands()
+        .flat_map(|sub| sub.get_arguments())
+        .chain(command.get_arguments());
     let real: BTreeSet<(&str, &str)> = arguments
         .filter_map(|argument| {
-            let default = argument.get_default_values().first().and_then(|value| value.to_str());
+            let default = argument
+                .get_default_values()
+                .first()
+                .and_then(|value| value.to_str());
             Some((argument.get_env()?.to_str()?, default.unwrap_or_default()))
         })
         .collect();
 
-    let (service, _compose) = include_str!("../../.env.example").split_once("# Only for docker compose").unwrap();
-    let assignments = service.lines().filter_map(|line| line.trim_start_matches("# ").split_once('='));
-    let example: BTreeSet<(&str, &str)> = assignments.filter(|(name, _)| !name.contains(' ')).collect();
+    let (service, _compose) = include_str!("../../.env.example")
+        .split_once("# Only for docker compose")
+        .unwrap();
+    let assignments = service
+        .lines()
+        .filter_map(|line| line.trim_start_matches("# ").split_once('='));
+    let example: BTreeSet<(&str, &str)> = assignments
+        .filter(|(name, _)| !name.contains(' '))
+        .collect();
     assert_eq!(example, real);
 
     let manual = include_str!("../../docs/configuration.md");
     for (name, _) in real {
-        assert!(manual.contains(&format!("`{name}`")), "{name} is not in docs/configuration.md");
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "{name} is not in docs/configuration.md"
+        );
     }
 }
 
@@ -48,8 +79,11 @@ async fn the_alert_rules_use_only_real_metrics() {
     let (_deployment, api) = one_instance().await;
     api.create("gig", 1).await;
     let metrics = api.get("/metrics").await.text;
-    let words = include_str!("../../docs/alerts.yml").split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let used: Vec<&str> = words.filter(|word| word.starts_with("stocklock_")).collect();
+    let words = include_str!("../../docs/alerts.yml")
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let used: Vec<&str> = words
+        .filter(|word| word.starts_with("stocklock_"))
+        .collect();
     assert!(used.len() >= 8);
     for name in used {
         assert!(metrics.contains(name), "{name} is not a metric");

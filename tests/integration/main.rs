@@ -1,6 +1,7 @@
 //! Every test that needs real servers.
 
 mod api;
+mod docs;
 mod embedded;
 mod events;
 mod faults;

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use serde_json::json;
+use stocklock::embedded::Sentinel;
 
 use crate::servers::{self, eventually};
 use crate::support::{Deployment, Guards, Instance, rush};
@@ -102,6 +103,7 @@ async fn start_two_on(deployment: &Deployment, backend: &str, urls: &str) -> [In
     let settings = [
         ("STOCKLOCK_LOCK_BACKEND", backend),
         ("STOCKLOCK_LOCK_URLS", urls),
+        ("STOCKLOCK_SENTINEL_NAME", Sentinel::SERVICE),
     ];
     tokio::join!(
         deployment.start_with(&settings),
@@ -144,9 +146,7 @@ async fn sells_out_on_redlock() {
 #[tokio::test]
 async fn sells_out_on_sentinel() {
     let deployment = Deployment::new().await;
-    let sentinel = stocklock::embedded::Sentinel::start(&deployment.redis)
-        .await
-        .unwrap();
+    let sentinel = Sentinel::start(&deployment.redis).await.unwrap();
     assert_sells_out_on(&deployment, "sentinel", &sentinel.url()).await;
 }
 

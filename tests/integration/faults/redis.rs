@@ -57,6 +57,10 @@ async fn locks_follow_a_sentinel_failover() {
         ("STOCKLOCK_LOCK_BACKEND", "sentinel"),
         ("STOCKLOCK_LOCK_URLS", &sentinel),
         ("REDIS_URL", &primary),
+        (
+            "STOCKLOCK_SENTINEL_NAME",
+            stocklock::embedded::Sentinel::SERVICE,
+        ),
     ];
     let api = deployment.start_with(&settings).await;
     api.create("gig", 1_000_000).await;

@@ -26,6 +26,12 @@ const NO_VERSION_CHECK: &str = "
     ALTER TABLE receipts ALTER version TYPE unchecked_small;
     CREATE VIEW orders AS SELECT * FROM receipts WHERE status IS NOT NULL";
 
+/// A key that is used already no longer stops the write.
+const NO_UNIQUE_KEYS: &str = "
+    CREATE FUNCTION skip_if_used() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN RETURN CASE WHEN NOT EXISTS (SELECT FROM receipts WHERE id = NEW.id) THEN NEW END; END';
+    CREATE TRIGGER skip_if_used BEFORE INSERT ON receipts FOR EACH ROW EXECUTE FUNCTION skip_if_used()";
+
 impl Deployment {
     /// Call it before any instance starts.
     pub async fn with(guards: Guards) -> Self {
@@ -59,9 +65,7 @@ impl Deployment {
         let sql = match guards {
             Guards::On => return,
             Guards::NoVersionCheck => NO_VERSION_CHECK,
-            Guards::NoUniqueKeys => {
-                "ALTER TABLE receipts DROP CONSTRAINT receipts_pkey; CREATE INDEX ON receipts (id)"
-            }
+            Guards::NoUniqueKeys => NO_UNIQUE_KEYS,
         };
         stocklock::store::Database::open(&self.database_url, 2)
             .await

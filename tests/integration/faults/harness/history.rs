@@ -45,7 +45,7 @@ impl Request {
     /// Resends, to each instance in turn, until the outcome is known.
     pub async fn resolve(&self, addresses: &Addresses, first_instance: usize) -> Operation {
         let first_sent = Utc::now();
-        for attempt in 0..2_000 {
+        for attempt in (0..).take_while(|_| (Utc::now() - first_sent).num_seconds() < 90) {
             let api = addresses.lock().unwrap()[(first_instance + attempt) % 3].clone();
             let mut request = api
                 .request(self.method.clone(), &self.path)

@@ -13,17 +13,17 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-use self::nemesis::Cluster;
+use self::nemesis::{Cluster, FAULTS, Fault};
 use crate::support::Guards;
 
-const CLIENTS: u64 = 24;
+const CLIENTS: u64 = 48;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// Returns the violations. It goes on until `operations` are answered and `faults` have struck.
-async fn run(seed: u64, guards: Guards, operations: u64, faults: usize) -> Vec<String> {
+async fn run(seed: u64, guards: Guards, operations: u64, faults: &[Fault]) -> Vec<String> {
     let started = Instant::now();
     let mut cluster = Cluster::start(guards).await;
     let shop = workload::Shop::open(cluster.addresses(), operations).await;
@@ -37,8 +37,8 @@ async fn run(seed: u64, guards: Guards, operations: u64, faults: usize) -> Vec<S
             ))
         })
         .collect();
-    let struck = cluster
-        .torment(seed, faults, || shop.answered() >= operations)
+    cluster
+        .torment(seed, faults, || shop.answered() as f64 / operations as f64)
         .await;
     stop.cancel();
     let mut history = Vec::new();
@@ -51,8 +51,9 @@ async fn run(seed: u64, guards: Guards, operations: u64, faults: usize) -> Vec<S
         .filter(|operation| operation.attempts > 1)
         .count();
     println!(
-        "seed {seed}: {} operations, {resent} resent, {struck} faults, {} violations, {:.0?}",
+        "seed {seed}: {} operations, {resent} resent, {} faults, {} violations, {:.0?}",
         history.len(),
+        faults.len(),
         violations.len(),
         started.elapsed()
     );
@@ -68,7 +69,7 @@ async fn the_guarantees_hold_while_faults_strike() {
             seed,
             Guards::On,
             setting("FAULT_OPERATIONS", 5_000),
-            nemesis::FAULTS.len(),
+            &FAULTS,
         )
         .await;
         assert!(
@@ -80,7 +81,7 @@ async fn the_guarantees_hold_while_faults_strike() {
 }
 
 async fn assert_fails(guards: Guards, guarantee: &str) {
-    let violations = run(1, guards, 3_000, 0).await;
+    let violations = run(1, guards, 3_000, &[]).await;
     assert!(
         violations
             .iter()

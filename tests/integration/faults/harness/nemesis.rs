@@ -88,20 +88,20 @@ impl Cluster {
             .collect();
     }
 
-    /// Strikes at least `least` times, and on until `is_done`. With 0, it only waits.
-    pub async fn torment(&mut self, seed: u64, least: usize, is_done: impl Fn() -> bool) -> usize {
-        let mut random = StdRng::seed_from_u64(seed);
-        let (mut faults, mut struck) = (FAULTS, 0);
+    /// Strikes with each of `faults` in a random order, spread over `progress` from 0 to 1.
+    pub async fn torment(&mut self, seed: u64, faults: &[Fault], progress: impl Fn() -> f64) {
+        let (mut random, mut faults) = (StdRng::seed_from_u64(seed), faults.to_vec());
         faults.shuffle(&mut random);
-        while struck < least || !is_done() {
-            sleep(Duration::from_millis(random.random_range(300..1200))).await;
-            if least > 0 {
-                self.strike(faults[struck % faults.len()], &mut random)
-                    .await;
-                struck += 1;
+        let steps = faults.len() as f64 + 1.0;
+        for (fault, step) in faults.into_iter().map(Some).chain([None]).zip(1..) {
+            while progress() < f64::from(step) / steps {
+                sleep(Duration::from_millis(20)).await;
+            }
+            if let Some(fault) = fault {
+                sleep(Duration::from_millis(random.random_range(0..300))).await;
+                self.strike(fault, &mut random).await;
             }
         }
-        struck
     }
 
     async fn strike(&mut self, fault: Fault, random: &mut StdRng) {
