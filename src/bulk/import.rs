@@ -18,6 +18,7 @@ use crate::store::{self, BEGIN_WRITE, Database};
 
 /// Rows per statement. Bounds the size of an outbox row, and of a pause for other tasks.
 const CHUNK: usize = 2_000;
+const LONGEST: std::time::Duration = std::time::Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -64,15 +65,20 @@ pub async fn import(
     rows.sort_by_key(|row| row.request.command.reshapes_catalogue());
     let total = rows.len();
 
-    let mut connection = database.writes.0.acquire().await?;
-    // If the caller goes away mid-statement, closing the connection is what frees the rows.
-    connection.close_on_drop();
-    let mut statuses = pass(&mut connection, &rows, Rows::Read).await?;
-    if !options.dry_run {
-        let mut changes = statuses.iter().map(|status| *status != UNCHANGED);
-        rows.retain(|_| changes.next().unwrap_or(true));
-        statuses = apply(&mut connection, &rows).await?;
-    }
+    let work = async {
+        let mut connection = database.writes.connect().await?;
+        let mut statuses = pass(&mut connection, &rows, Rows::Read).await?;
+        if !options.dry_run {
+            let mut changes = statuses.iter().map(|status| *status != UNCHANGED);
+            rows.retain(|_| changes.next().unwrap_or(true));
+            statuses = apply(&mut connection, &rows).await?;
+        }
+        let _ = connection.close().await;
+        Ok::<_, Problem>(statuses)
+    };
+    let statuses = tokio::time::timeout(LONGEST, work)
+        .await
+        .map_err(|_| Problem::outcome_unknown())??;
     let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
     let (created, updated) = (count(CREATED), count(UPDATED));
     Ok(Report {

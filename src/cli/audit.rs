@@ -20,7 +20,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report: Value = match args.target.open(Method::GET, "/v1/audit").await? {
-        Target::Database(database) => serde_json::to_value(audit(&database.reads.0).await?)?,
+        Target::Database(database) => serde_json::to_value(audit(&database.reads).await?)?,
         Target::Service(request) => target::send(request).await?.json().await?,
     };
     let is_clean = report["ok"] == true;

@@ -30,6 +30,8 @@ pub struct Args {
 
 pub fn start(args: &Args) -> anyhow::Result<()> {
     let filter = EnvFilter::try_new(&args.log).context("STOCKLOCK_LOG is not a level or filter")?;
+    // It logs each failed reconnect as an error; the sinks report an outage once.
+    let filter = filter.add_directive("lapin=off".parse()?);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr);

@@ -170,5 +170,5 @@ async fn get_metrics(app: State, _: Admin) -> Result<Response, Problem> {
     responses((status = 200, description = "The mismatches, if any", body = audit::Report)))]
 async fn run_audit(app: State, _: Admin) -> Result<Answer, Problem> {
     let _turn = app.audits.enter().await?;
-    Ok(ok(&store::audit::audit(&app.engine.database.reads.0).await?))
+    Ok(ok(&store::audit::audit(&app.engine.database.reads).await?))
 }

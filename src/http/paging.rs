@@ -36,7 +36,6 @@ pub struct Page<T> {
 }
 
 impl Limit {
-    #[allow(dead_code)]
     pub fn get(self) -> i64 {
         self.0
     }

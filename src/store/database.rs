@@ -26,7 +26,7 @@ pub const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-/// The engine's two lanes and its look-ups, hold expiry, and an import.
+/// The engine's two lanes and its look-ups, hold expiry, and two to spare.
 const WRITE_CONNECTIONS: u32 = 6;
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"stocklkM");
 
@@ -121,6 +121,16 @@ impl Pool {
             self.discard_idle();
         }
         result
+    }
+
+    /// A connection outside the pool, for long work. Dropping it ends that work's transaction.
+    pub async fn connect(&self) -> sqlx::Result<PgConnection> {
+        let connecting = tokio::time::timeout(READ_TIMEOUT, async {
+            self.0.connect_options().connect().await
+        });
+        connecting
+            .await
+            .map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
     }
 
     /// Connections tend to die together, and each would cost a request to find out.

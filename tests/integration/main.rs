@@ -9,6 +9,5 @@ mod lab;
 mod loadtest;
 mod model;
 mod servers;
-#[allow(dead_code, unused_imports)]
 mod support;
 mod txlock;

@@ -3,8 +3,10 @@
 //! Each query returns `(sku, order id, what, found, expected)` for the rows that disagree.
 
 use serde::Serialize;
-use sqlx::{AssertSqlSafe, PgPool};
+use sqlx::{AssertSqlSafe, Connection};
 use utoipa::ToSchema;
+
+use super::Pool;
 
 const MOST_PER_CHECK: usize = 100;
 
@@ -46,12 +48,13 @@ pub struct Mismatch {
 
 type Disagreement = (Option<String>, Option<String>, String, i64, i64);
 
-pub async fn audit(pool: &PgPool) -> sqlx::Result<Report> {
+pub async fn audit(pool: &Pool) -> sqlx::Result<Report> {
     // Parallel workers would take the cores that a sale needs.
     let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; \
         SET LOCAL work_mem = '64MB'; SET LOCAL enable_nestloop = off; SET LOCAL jit = off; \
         SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = 0";
-    let mut snapshot = pool.begin_with(begin).await?;
+    let mut connection = pool.connect().await?;
+    let mut snapshot = connection.begin_with(begin).await?;
     let mut problems = Vec::new();
     for (check, query) in CHECKS {
         let limited = AssertSqlSafe(format!("{query} ORDER BY 1, 2, 3 LIMIT {MOST_PER_CHECK}"));
@@ -59,6 +62,7 @@ pub async fn audit(pool: &PgPool) -> sqlx::Result<Report> {
         problems.extend(rows.into_iter().map(|row| mismatch(check, row)));
     }
     snapshot.rollback().await?;
+    connection.close().await?;
     Ok(Report {
         ok: problems.is_empty(),
         problems,
