@@ -110,6 +110,7 @@ impl Stage {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command
+            .env_clear()
             .envs(self.urls.clone())
             .current_dir(env!("CARGO_TARGET_TMPDIR"));
         command.stdout(Stdio::piped()).kill_on_drop(true);

@@ -4,39 +4,35 @@ use chrono::DateTime;
 
 use crate::domain::{Draw, Multiple, Sku, Time};
 
-const FORMULA_STARTS: [char; 11] = ['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'];
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+/// A spreadsheet that expects another separator starts a cell after each of these.
+const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
 
 fn could_run(text: &str) -> bool {
-    text.trim_start_matches(['\'', ' '])
+    text.trim_start_matches(['\'', '"', ' '])
         .starts_with(FORMULA_STARTS)
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula.
 pub fn guard(text: &str) -> String {
-    if could_run(text) {
-        format!("'{text}")
-    } else {
-        text.to_owned()
-    }
+    let parts = text.split_inclusive(CELL_BREAKS);
+    parts
+        .flat_map(|part| [if could_run(part) { "'" } else { "" }, part])
+        .collect()
 }
 
-pub fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'')
-        .filter(|text| could_run(text))
-        .unwrap_or(cell)
+pub fn unguard(cell: &str) -> String {
+    let parts = cell.trim().split_inclusive(CELL_BREAKS);
+    parts
+        .map(|part| {
+            let guarded = part.strip_prefix('\'').filter(|text| could_run(text));
+            guarded.unwrap_or(part)
+        })
+        .collect()
 }
 
 pub fn sku(cell: &str) -> Result<Sku, String> {
-    Sku::new(unguard(cell.trim()))
-}
-
-/// Whether `text` is what a spreadsheet makes of a long number, such as `4.00638E+12`.
-pub fn is_rounded_number(text: &str) -> bool {
-    let digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
-    let parts = text
-        .split_once("E+")
-        .filter(|(_, exponent)| digits(exponent));
-    parts.is_some_and(|(mantissa, _)| mantissa.splitn(2, ['.', ',']).all(digits))
+    Sku::new(&unguard(cell))
 }
 
 pub fn number<T: TryFrom<i64, Error = String>>(cell: &str) -> Result<Option<T>, String> {
@@ -54,7 +50,7 @@ fn formatted_number(cell: &str) -> Result<i64, String> {
     if let Some((before, after)) = cell.rsplit_once(['.', ',']) {
         let mark = &cell[before.len()..=before.len()];
         let three_digits = |text: &str| text.len() == 3 && text.bytes().all(|b| b.is_ascii_digit());
-        let is_one_group = before.len() <= 3 && before.parse::<u16>().is_ok_and(|n| n > 0);
+        let is_one_group = before.parse::<u16>().is_ok_and(|n| (1..1000).contains(&n));
         if is_one_group && three_digits(after) {
             return Err(format!(
                 "{cell:?} is ambiguous, as {mark:?} may mark thousands or decimals: write it without"
@@ -118,13 +114,13 @@ pub fn time(cell: &str) -> Result<Option<Time>, String> {
 
 /// The JSON list of the API, or just the name of one pool.
 pub fn draws(cell: &str) -> Result<Vec<Draw>, String> {
-    match cell.trim() {
+    match unguard(cell).as_str() {
         "" => Ok(Vec::new()),
         list if list.starts_with(['[', '{']) => serde_json::from_str(list).map_err(|error| {
             format!(r#"must be a SKU, or a list like [{{"sku":"hall","quantity":1}}]: {error}"#)
         }),
         pool => Ok(vec![Draw {
-            sku: sku(pool)?,
+            sku: Sku::new(pool)?,
             quantity: Multiple::ONE,
         }]),
     }
@@ -145,7 +141,7 @@ mod tests {
             assert_eq!(read(cell), Ok(Some(1200)), "{cell}");
         }
         assert_eq!(read("1,200,000"), Ok(Some(1_200_000)));
-        for cell in ["1,200", "1.000"] {
+        for cell in ["1,200", "1.000", "+100,000"] {
             assert!(read(cell).unwrap_err().contains("ambiguous"), "{cell}");
         }
         for cell in [
@@ -179,9 +175,13 @@ mod tests {
 
     #[test]
     fn guarded_text_comes_back_as_it_was() {
-        for text in ["=1+1", "'=1+1", " @x", "-5", "'plain", "plain", "''+"] {
+        for text in ["=1+1", "'=1+1", "a; @x", "-5", "'plain", "a\n\n\"=1", "''+"] {
             let cell = guard(text);
-            assert!(!cell.trim_start().starts_with(FORMULA_STARTS), "{cell}");
+            let runs = |part: &str| {
+                part.trim_start_matches([' ', '"'])
+                    .starts_with(FORMULA_STARTS)
+            };
+            assert!(!cell.split(CELL_BREAKS).any(runs), "{cell}");
             assert_eq!(unguard(&cell), text);
         }
     }

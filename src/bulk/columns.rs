@@ -37,7 +37,7 @@ pub const COLUMNS: &[Column] = &[
     column!(
         "name",
         |s| cells::guard(s.name.map_or("", Note::as_str)),
-        name = |c| Note::new(cells::unguard(c)).map(|n| Some(Some(n)))
+        name = |c| Note::new(&cells::unguard(c)).map(|n| Some(Some(n)))
     ),
     column!("total", |s| s.total.to_string(), total = cells::number),
     column!(
@@ -74,7 +74,11 @@ pub const COLUMNS: &[Column] = &[
     column!("paused", |s| s.paused.to_string(), paused = cells::flag),
     column!(
         "draws_from",
-        |s| or_empty(s.draws_from.first().map(|_| to_json(&s.draws_from))),
+        |s| or_empty(
+            s.draws_from
+                .first()
+                .map(|_| cells::guard(&to_json(&s.draws_from)))
+        ),
         draws_from = |c| cells::draws(c).map(Some)
     ),
 ];

@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Connection, Executor, PgConnection};
 use utoipa::ToSchema;
 
-use super::cells;
-use super::columns::{self, SKU};
 use super::sheet::{self, Faults, Row, Sheet};
+use super::{accidents, columns};
 use crate::domain::{Answer, Books, Code, Problem, Sku, decide};
 use crate::engine::load_bystanders;
 use crate::store::load::{self, Rows};
@@ -53,10 +52,10 @@ pub struct Report {
 
 pub async fn import(
     database: &Database,
-    file: Vec<u8>,
+    file: impl AsRef<[u8]> + Send + 'static,
     options: Options,
 ) -> Result<Report, Problem> {
-    let parsing = tokio::task::spawn_blocking(move || parse(&file, options.encoding));
+    let parsing = tokio::task::spawn_blocking(move || parse(file.as_ref(), options.encoding));
     let Sheet {
         mut rows,
         ignored_columns,
@@ -127,20 +126,12 @@ async fn apply(db: &mut PgConnection, rows: &[Row]) -> Result<Vec<u16>, Problem>
 /// Decides every row and returns its status. With the rows locked, it also writes them.
 async fn pass(db: &mut PgConnection, rows: &[Row], access: Rows) -> Result<Vec<u16>, Problem> {
     let mut books = load_books(db, rows, access).await?;
-    let (mut statuses, mut faults) = (Vec::with_capacity(rows.len()), Faults::default());
+    let mut faults = match access {
+        Rows::Read => accidents::find(db, rows, &books).await?,
+        Rows::Locked => Faults::default(),
+    };
+    let mut statuses = Vec::with_capacity(rows.len());
     for chunk in rows.chunks(CHUNK) {
-        for row in chunk
-            .iter()
-            .filter(|row| cells::is_rounded_number(row.sku.as_str()))
-        {
-            if !books.stocks.contains_key(&row.sku) {
-                let detail = format!(
-                    "{} is a number that a spreadsheet has rounded: format the column as text",
-                    row.sku
-                );
-                faults.add(row.number, SKU, Code::InvalidRequest, detail);
-            }
-        }
         let decision = decide(&mut books, chunk.iter().map(|row| &row.request));
         for (row, answer) in chunk.iter().zip(&decision.answers) {
             note_refusal(&mut faults, row, answer);

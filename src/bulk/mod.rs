@@ -1,5 +1,6 @@
 //! The stock catalogue as a CSV file, out and in.
 
+mod accidents;
 mod cells;
 mod columns;
 mod export;

@@ -9,6 +9,8 @@ use crate::domain::{Code, Command, Map, Problem, Request, RowError, Sku, StockPa
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
 const HEADER_WITHIN: usize = 50;
+/// As many as a spreadsheet has.
+const MOST_COLUMNS: usize = 16_384;
 const MOST_ERRORS: usize = 100;
 
 pub struct Row {
@@ -188,6 +190,7 @@ fn find_header(text: &str) -> Result<(Records<'_>, StringRecord), Problem> {
             }
             let known: Vec<&str> = record
                 .iter()
+                .take(MOST_COLUMNS)
                 .filter_map(columns::named)
                 .map(|column| column.name)
                 .collect();
@@ -205,11 +208,17 @@ fn find_header(text: &str) -> Result<(Records<'_>, StringRecord), Problem> {
 struct Layout {
     /// By position; `None` where the heading is unknown.
     columns: Vec<Option<&'static Column>>,
+    sku_position: usize,
     ignored: Vec<String>,
 }
 
 impl Layout {
     fn of(header: &StringRecord) -> Result<Self, Problem> {
+        if header.len() > MOST_COLUMNS {
+            return Err(
+                Code::TooLarge.because(format!("a file may have at most {MOST_COLUMNS} columns"))
+            );
+        }
         let (mut columns, mut ignored, mut used) = (Vec::new(), Vec::new(), Vec::new());
         for heading in header.iter().map(str::trim) {
             let column = columns::named(heading)
@@ -225,7 +234,12 @@ impl Layout {
             }
             columns.push(column);
         }
-        Ok(Self { columns, ignored })
+        let is_sku = |column: &Option<&Column>| column.is_some_and(|column| column.name == SKU);
+        Ok(Self {
+            sku_position: columns.iter().position(is_sku).unwrap_or_default(),
+            columns,
+            ignored,
+        })
     }
 
     fn read(
@@ -248,11 +262,7 @@ impl Layout {
                 faults.add(row, name, Code::InvalidRequest, detail);
             }
         }
-        let sku_cell = self
-            .columns
-            .iter()
-            .position(|column| column.is_some_and(|c| c.name == SKU));
-        if sku_cell >= Some(record.len()) {
+        if self.sku_position >= record.len() {
             faults.add(row, SKU, Code::InvalidRequest, "is missing");
         }
         if record

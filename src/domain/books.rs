@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{Command, Label, Map, Order, Receipt, Request, Sku, Stock, Time, Transition};
+use super::{Command, Label, Map, Order, Receipt, Request, Sku, Status, Stock, Time, Transition};
 
 #[derive(Clone, Debug, Default)]
 pub struct Books {
@@ -59,7 +59,11 @@ impl Books {
         match command {
             Command::Place(new) => new.customer.as_ref(),
             Command::Order(id, Transition::Confirm(_)) => {
-                let late = |order: &&Order| order.expires_at.is_some_and(|end| end <= self.now);
+                // The instance that expired it may have had a later reading of the clock.
+                let late = |order: &&Order| {
+                    order.status == Status::Expired
+                        || order.expires_at.is_some_and(|end| end <= self.now)
+                };
                 self.orders.get(id).filter(late)?.customer.as_ref()
             }
             _ => None,

@@ -3,30 +3,13 @@
 //! Their serialised form is the fingerprint stored with an idempotency key, so a field that is
 //! added must go last and be skipped when absent.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use super::json::objects;
 use super::{Code, Delta, Draw, HoldSeconds, Label, Note, Problem, Quantity, Sku, Time, Total};
 
 pub const MAX_LINES: usize = 100;
-
-/// Parses a JSON object. Broken JSON is `malformed_request`; a wrong field is `invalid_request`.
-pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
-    // serde would also take an array, as the fields in order.
-    let is_object = json.trim_ascii_start().starts_with(b"{");
-    if is_object && let Ok(value) = serde_json::from_slice(json) {
-        return Ok(value);
-    }
-    // Tracking the path is slow, so only a bad body is parsed again to name its fault.
-    if let Err(error) = serde_json::from_slice::<de::IgnoredAny>(json) {
-        return Err(Code::MalformedRequest.because(format!("the body is not JSON: {error}")));
-    }
-    if !is_object {
-        return Err(Code::InvalidRequest.because("the body must be a JSON object"));
-    }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
-        .map_err(|error| Code::InvalidRequest.because(error.to_string()))
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -136,7 +119,7 @@ pub struct NewStock {
     pub sale_ends_at: Option<Time>,
     #[serde(default)]
     pub paused: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "draws")]
     #[schema(max_items = 100)]
     pub draws_from: Vec<Draw>,
 }
@@ -200,7 +183,7 @@ pub struct StockPatch {
     pub paused: Option<bool>,
     #[serde(
         default,
-        deserialize_with = "present",
+        deserialize_with = "some_draws",
         skip_serializing_if = "Option::is_none"
     )]
     #[schema(nullable = false, max_items = 100)]
@@ -247,15 +230,17 @@ fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Op
 }
 
 fn lines<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Item>, D::Error> {
-    let items = Vec::deserialize(from)?;
-    if !(1..=MAX_LINES).contains(&items.len()) {
-        return Err(de::Error::custom(format!(
-            "must have 1 to {MAX_LINES} lines"
-        )));
-    }
-    Ok(items)
+    objects::<1, MAX_LINES, _, _>(from)
 }
 
 fn some_lines<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Item>>, D::Error> {
     lines(from).map(Some)
+}
+
+fn draws<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Draw>, D::Error> {
+    objects::<0, MAX_LINES, _, _>(from)
+}
+
+fn some_draws<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Draw>>, D::Error> {
+    draws(from).map(Some)
 }

@@ -132,6 +132,13 @@ number!(
     1..=1_209_600
 );
 
+impl Note {
+    /// Without its outer spaces, if anything is left.
+    pub fn trimmed(&self) -> Option<Self> {
+        Some(Self(self.0.trim().into())).filter(|note| !note.0.is_empty())
+    }
+}
+
 impl Multiple {
     pub const ONE: Self = Self(1);
 }
@@ -169,13 +176,15 @@ pub struct Time(DateTime<Utc>);
 
 impl Time {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let time = DateTime::parse_from_rfc3339(text)
+        let time: Self = DateTime::parse_from_rfc3339(text)
             .map_err(|_| "must be an RFC 3339 time, such as 2030-05-01T19:00:00Z")?
-            .to_utc();
-        if !(1..=9999).contains(&time.year()) {
+            .to_utc()
+            .into();
+        // Checked last: a leap second may carry over into the next year.
+        if !(1..=9999).contains(&time.0.year()) {
             return Err("must be in the years 1 to 9999".into());
         }
-        Ok(time.into())
+        Ok(time)
     }
 
     pub fn plus_seconds(self, seconds: i64) -> Self {

@@ -3,11 +3,13 @@
 //! The main lane takes all that nobody is known to hold up. The side lane retries the rest now
 //! and then, so a busy key defers only the requests that need it.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::lane::{Caller, Job, Leftovers};
+use super::group::distinct;
+use super::lane::{Caller, Job, Leftovers, Passed};
 use crate::domain::Sku;
 
 pub const LARGEST_GROUP: usize = 2_000;
@@ -17,6 +19,14 @@ const MOST_WAITING: usize = 8_192;
 /// Longer than a frozen instance can hold a key.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
+/// What the side lane is to do.
+pub enum Side {
+    Nothing,
+    /// Find out whether these SKUs are still busy.
+    Probe(Vec<Sku>),
+    Jobs(Vec<Job>),
+}
+
 #[derive(Default)]
 pub struct Backlog {
     /// In arrival order.
@@ -24,6 +34,8 @@ pub struct Backlog {
     /// Held by another instance or transaction when last tried.
     busy: HashSet<Sku>,
     in_side_lane: HashSet<Sku>,
+    /// The side lane's latest run is a probe, and has found nothing busy.
+    probe_passed: bool,
 }
 
 impl Backlog {
@@ -45,8 +57,9 @@ impl Backlog {
         let mut room = MOST_WAITING;
         if self.jobs.len() > room {
             let jobs = std::mem::take(&mut self.jobs);
+            let mut passed = Passed::default();
             for job in jobs {
-                if self.is_free(&job) {
+                if passed.lets_go(&job, self.is_free(&job)) {
                     self.jobs.push(job);
                 } else if room > 0 {
                     room -= 1;
@@ -61,39 +74,57 @@ impl Backlog {
 
     /// How many new requests the next group has room for.
     pub fn room(&self) -> usize {
-        LARGEST_GROUP.saturating_sub(self.jobs.iter().filter(|job| self.is_free(job)).count())
+        let mut passed = Passed::default();
+        let can_go = |job: &&Job| passed.lets_go(job, self.is_free(job));
+        LARGEST_GROUP.saturating_sub(self.jobs.iter().filter(can_go).count())
     }
 
     pub fn take_main(&mut self) -> Vec<Job> {
         self.take(Self::is_free)
     }
 
-    pub fn take_side(&mut self) -> Vec<Job> {
-        if self.busy.is_empty() && !self.jobs.iter().any(|(_, caller)| caller.set_aside) {
-            return Vec::new();
+    pub fn take_side(&mut self) -> Side {
+        let held_up = || self.jobs.iter().filter(|job| self.is_held_up(job));
+        if held_up().next().is_none() {
+            self.busy.clear();
+            self.probe_passed = false;
+            return Side::Nothing;
+        }
+        let skus = distinct(held_up().flat_map(|(task, _)| &task.skus));
+        let (busy, free): (Vec<Sku>, Vec<Sku>) =
+            skus.into_iter().partition(|sku| self.busy.contains(sku));
+        self.probe_passed = !(self.probe_passed || busy.is_empty() || free.is_empty());
+        if self.probe_passed {
+            self.in_side_lane.extend(busy.iter().cloned());
+            return Side::Probe(busy);
         }
         let mut jobs = self.take(Self::is_held_up);
-        if jobs.is_empty() {
-            self.busy.clear();
-        }
         for (task, caller) in &mut jobs {
             caller.set_aside = false;
             self.in_side_lane.extend(task.skus.iter().cloned());
         }
-        jobs
+        if jobs.is_empty() {
+            Side::Nothing
+        } else {
+            Side::Jobs(jobs)
+        }
     }
 
-    pub fn side_lane_ended(&mut self) {
-        for sku in self.in_side_lane.drain() {
+    pub fn side_lane_ended(&mut self, leftovers: Leftovers) {
+        self.probe_passed &= leftovers.busy.is_empty();
+        // After a probe that passed, the side lane runs the jobs: it is the more patient.
+        for sku in self.in_side_lane.drain().filter(|_| !self.probe_passed) {
             self.busy.remove(&sku);
         }
+        self.put_back(leftovers);
     }
 
     pub fn put_back(&mut self, Leftovers { jobs, busy }: Leftovers) {
         self.busy.extend(busy);
         if !jobs.is_empty() {
             self.jobs.splice(..0, jobs);
-            self.jobs.sort_by_key(|(_, caller)| caller.since);
+            self.jobs
+                .sort_by_key(|(_, caller)| (caller.since, Reverse(caller.followers)));
         }
     }
 
@@ -107,10 +138,13 @@ impl Backlog {
 
     fn take(&mut self, wanted: fn(&Self, &Job) -> bool) -> Vec<Job> {
         let mut jobs = std::mem::take(&mut self.jobs);
-        let (mut count, mut skus) = (0, 0);
+        let (mut count, mut skus, mut passed) = (0, 0, Passed::default());
         let mut taken = Vec::with_capacity(jobs.len().min(LARGEST_GROUP));
         taken.extend(jobs.extract_if(.., |job| {
-            let take = count < LARGEST_GROUP && skus < MOST_SKUS && wanted(self, job);
+            if count == LARGEST_GROUP || skus >= MOST_SKUS {
+                return false;
+            }
+            let take = passed.lets_go(job, wanted(self, job));
             if take {
                 count += 1;
                 skus += job.0.skus.len();

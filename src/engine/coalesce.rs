@@ -7,6 +7,7 @@ use std::hash::Hash;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::halves::Halves;
 use crate::domain::{Map, Problem};
 use crate::store::Pool;
 
@@ -30,13 +31,20 @@ where
         tokio::spawn(async move {
             let mut lookups = Vec::new();
             while arrivals.recv_many(&mut lookups, MOST_PER_QUERY).await > 0 {
-                let mut keys: Vec<K> = lookups.iter().map(|(key, _)| key.clone()).collect();
-                keys.sort_unstable();
-                keys.dedup();
-                let found = load(pool.clone(), keys).await.map_err(Problem::from);
-                for (key, reply) in lookups.drain(..) {
-                    let value = found.as_ref().map(|found| found.get(&key).cloned());
-                    let _ = reply.send(value.map_err(Problem::clone));
+                let mut parts = Halves::of(lookups.len());
+                while let Some(size) = parts.next() {
+                    let keys = lookups[..size].iter().map(|(key, _)| key.clone());
+                    let mut keys: Vec<K> = keys.collect();
+                    keys.sort_unstable();
+                    keys.dedup();
+                    let found = match load(pool.clone(), keys).await {
+                        Err(error) if parts.split(size, &error) => continue,
+                        other => other.map_err(Problem::from),
+                    };
+                    for (key, reply) in lookups.drain(..size) {
+                        let value = found.as_ref().map(|found| found.get(&key).cloned());
+                        let _ = reply.send(value.map_err(Problem::clone));
+                    }
                 }
             }
         });

@@ -11,8 +11,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 use tower::{Layer, Service};
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Side};
 use super::group::{Group, Setback, Task};
+use super::halves::Halves;
 use super::lane::{self, Caller, Courier, Job};
 use super::planner::Planner;
 use crate::domain::{Answer, Problem, Request};
@@ -78,24 +79,27 @@ impl GroupCommit {
             return Err(Problem::overloaded());
         };
         let since = Instant::now();
-        let replies = places.zip(requests).map(|(place, request)| {
-            let (reply, answer) = oneshot::channel();
-            let caller = Caller {
-                reply,
-                since,
-                kind: request.command.kind(),
-                set_aside: false,
-            };
-            place.send((
-                Task {
-                    request,
-                    order: None,
-                    skus: Vec::new(),
-                },
-                caller,
-            ));
-            answer
-        });
+        let replies = (0..requests.len()).rev().zip(places.zip(requests)).map(
+            |(followers, (place, request))| {
+                let (reply, answer) = oneshot::channel();
+                let caller = Caller {
+                    reply,
+                    since,
+                    followers,
+                    kind: request.command.kind(),
+                    set_aside: false,
+                };
+                place.send((
+                    Task {
+                        request,
+                        order: None,
+                        skus: Vec::new(),
+                    },
+                    caller,
+                ));
+                answer
+            },
+        );
         let replies: Vec<_> = replies.collect();
         let mut answers = Vec::with_capacity(replies.len());
         for reply in replies {
@@ -143,10 +147,17 @@ async fn dispatch<S>(
     loop {
         let room = backlog.room().saturating_sub(arrived.len());
         arrived.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
-        let (mut tasks, callers): (Vec<Task>, Vec<Caller>) = arrived.drain(..).unzip();
-        match planner.plan(&mut tasks).await {
-            Ok(()) => backlog.extend(tasks.into_iter().zip(callers)),
-            Err(error) => courier.refuse(callers, error.into()),
+        let (mut tasks, mut callers): (Vec<Task>, Vec<Caller>) = arrived.drain(..).unzip();
+        let mut parts = Halves::of(tasks.len());
+        while let Some(size) = parts.next() {
+            match planner.plan(&mut tasks[..size]).await {
+                Ok(()) => backlog.extend(tasks.drain(..size).zip(callers.drain(..size))),
+                Err(error) if parts.split(size, &error) => {}
+                Err(error) => {
+                    tasks.drain(..size);
+                    courier.refuse(callers.drain(..size).collect(), error.into());
+                }
+            }
         }
         let shed = backlog.shed();
         if !shed.is_empty() {
@@ -161,10 +172,16 @@ async fn dispatch<S>(
             side_lane_due = end_side_lane(&mut backlog, ended);
         }
         if side_lane.is_terminated() && side_lane_due <= Instant::now() {
-            let jobs = backlog.take_side();
-            if !jobs.is_empty() {
-                let lane = lane::run(inner.clone(), jobs, 2 * patience, courier.clone());
-                side_lane.set(tokio::spawn(lane).fuse());
+            let (inner, patience) = (inner.clone(), 2 * patience);
+            match backlog.take_side() {
+                Side::Nothing => {}
+                Side::Probe(skus) => {
+                    side_lane.set(tokio::spawn(lane::probe(inner, skus, patience)).fuse());
+                }
+                Side::Jobs(jobs) => {
+                    let lane = lane::run(inner, jobs, patience, courier.clone());
+                    side_lane.set(tokio::spawn(lane).fuse());
+                }
             }
         }
         let jobs = backlog.take_main();
@@ -196,12 +213,11 @@ fn end_side_lane(
     ended: Result<lane::Leftovers, tokio::task::JoinError>,
 ) -> Instant {
     let leftovers = ended.unwrap_or_default();
-    let pause = if leftovers.jobs.is_empty() {
+    let pause = if leftovers.jobs.is_empty() && leftovers.busy.is_empty() {
         Duration::ZERO
     } else {
         SIDE_LANE_PAUSE
     };
-    backlog.side_lane_ended();
-    backlog.put_back(leftovers);
+    backlog.side_lane_ended(leftovers);
     Instant::now() + pause
 }

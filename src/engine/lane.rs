@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tower::{Service, ServiceExt};
@@ -14,13 +15,39 @@ use crate::metrics::Metrics;
 /// Whoever waits for a request's answer.
 pub struct Caller {
     pub reply: oneshot::Sender<Answer>,
+    /// The same for all requests of one call.
     pub since: Instant,
+    /// How many requests come after this one in its call.
+    pub followers: usize,
     pub kind: usize,
     /// Its request held up a group, so it must keep out of the main lane.
     pub set_aside: bool,
 }
 
 pub type Job = (Task, Caller);
+
+/// The jobs that were passed over. A later job of the same call must not pass one on a SKU.
+#[derive(Default)]
+pub struct Passed(HashSet<(Instant, Sku)>);
+
+impl Passed {
+    pub fn note(&mut self, (task, caller): &Job) {
+        if caller.followers > 0 {
+            self.0
+                .extend(task.skus.iter().map(|sku| (caller.since, sku.clone())));
+        }
+    }
+
+    /// Whether the next job in line may go. If not, it counts as passed over.
+    pub fn lets_go(&mut self, job @ (task, caller): &Job, is_ready: bool) -> bool {
+        let is_passed = |sku: &Sku| self.0.contains(&(caller.since, sku.clone()));
+        let goes = is_ready && (self.0.is_empty() || !task.skus.iter().any(is_passed));
+        if !goes {
+            self.note(job);
+        }
+        goes
+    }
+}
 
 /// Gives callers their answers.
 #[derive(Clone)]
@@ -60,6 +87,26 @@ pub struct Leftovers {
     pub busy: Vec<Sku>,
 }
 
+/// Waits for `skus` alone, so that the other SKUs of the carts that need them stay on sale.
+pub async fn probe<S>(service: S, skus: Vec<Sku>, patience: Duration) -> Leftovers
+where
+    S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback>,
+{
+    let group = Group {
+        tasks: Vec::new(),
+        skus,
+        patience,
+    };
+    let busy = match service.oneshot(Arc::new(group)).await {
+        Err(Setback::Busy(skus)) => skus,
+        _ => Vec::new(),
+    };
+    Leftovers {
+        jobs: Vec::new(),
+        busy,
+    }
+}
+
 pub async fn run<S>(
     mut service: S,
     jobs: Vec<Job>,
@@ -71,7 +118,18 @@ where
 {
     let mut leftovers = Leftovers::default();
     let mut parts = vec![jobs];
-    while let Some(jobs) = parts.pop() {
+    let (mut passed, mut noted) = (Passed::default(), 0);
+    while let Some(mut jobs) = parts.pop() {
+        leftovers.jobs[noted..]
+            .iter()
+            .for_each(|job| passed.note(job));
+        leftovers
+            .jobs
+            .extend(jobs.extract_if(.., |job| !passed.lets_go(job, true)));
+        noted = leftovers.jobs.len();
+        if jobs.is_empty() {
+            continue;
+        }
         let (tasks, callers): (Vec<Task>, Vec<Caller>) = jobs.into_iter().unzip();
         let group = Arc::new(Group::new(tasks, patience));
         let result = async { service.ready().await?.call(group.clone()).await }.await;

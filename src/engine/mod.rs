@@ -5,6 +5,7 @@ mod coalesce;
 mod expiry;
 mod group;
 mod group_commit;
+mod halves;
 mod lane;
 mod lookups;
 mod memory;

@@ -95,7 +95,8 @@ async fn load_books(
             })?;
     }
     let mut books = Books::default();
-    if is_retry || reshapes || memory.lock().other_writer.happened() {
+    let is_probe = group.tasks.is_empty();
+    if is_retry || reshapes || is_probe || memory.lock().other_writer.happened() {
         load::stocks_and_pools(db, &mut books.stocks, &group.skus, Rows::Locked).await?;
         memory.lock().compare(&books.stocks);
     } else {

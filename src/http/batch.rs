@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::auth::{Checkout, Client};
-use super::extract::read_json;
+use super::body::read_json;
 use super::{App, Routes, State, write};
-use crate::domain::{self, Answer, Code, Command, KeyedOrder, Problem};
+use crate::domain::{self, Answer, Command, KeyedOrder, Problem};
 
 const MOST_ORDERS: usize = 1_000;
 const MOST_BYTES: usize = 8 << 20;
@@ -28,7 +28,7 @@ pub fn routes() -> Routes {
 ]})))]
 struct Batch<'a> {
     /// Parsed one by one, so that a bad order fails alone.
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ORDERS, _, _>")]
     #[schema(value_type = Vec<KeyedOrder>, min_items = 1, max_items = 1000)]
     orders: Vec<&'a RawValue>,
 }
@@ -63,14 +63,9 @@ async fn place_batch(
     Checkout(client): Checkout,
     request: Request,
 ) -> Result<Answer, Problem> {
-    let _turn = app.batches.enter().await?;
     let body = read_json(request, MOST_BYTES).await?;
-    let Batch { orders } = domain::parse(&body)?;
-    if !(1..=MOST_ORDERS).contains(&orders.len()) {
-        return Err(
-            Code::InvalidRequest.because(format!("orders: must have 1 to {MOST_ORDERS} entries"))
-        );
-    }
+    let _turn = app.batches.enter().await?;
+    let Batch { orders } = domain::parse(body.as_ref())?;
     let mut requests = Vec::with_capacity(orders.len());
     let parsed = orders.iter().map(|order| parse_order(&app, &client, order));
     let refusals: Vec<Option<Problem>> = parsed

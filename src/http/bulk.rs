@@ -10,7 +10,8 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::auth::Admin;
-use super::extract::{Query, content_type, read_body};
+use super::body::{content_type, read_body};
+use super::extract::Query;
 use super::respond::ok;
 use super::{Routes, State};
 use crate::bulk::{self, Options, Report};
@@ -60,9 +61,9 @@ async fn import_stock(
         query.dry_run,
         charset.map(|charset| charset.trim_matches('"')),
     )?;
-    let _turn = app.imports.enter().await?;
     let file = read_body(request, bulk::MOST_BYTES).await?;
-    let report = bulk::import(&app.engine.database, file.into(), options).await?;
+    let _turn = app.imports.enter().await?;
+    let report = bulk::import(&app.engine.database, file, options).await?;
     app.engine.committed.notify_one();
     Ok(ok(&report))
 }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod batch;
+mod body;
 mod bulk;
 mod dashboard;
 mod events;
@@ -20,6 +21,9 @@ mod write;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::StatusCode;
+use axum::middleware::map_response;
+use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -28,7 +32,7 @@ pub use openapi::document;
 pub use server::serve;
 
 use self::gate::Gate;
-use crate::domain::Code;
+use crate::domain::{Code, Problem};
 use crate::engine::Engine;
 use crate::events::Events;
 use crate::txlock::BackendKind;
@@ -86,12 +90,22 @@ fn router(app: Arc<App>) -> Router {
     let docs = SwaggerUi::new("/docs")
         .url("/openapi.json", document())
         .config(offline);
+    let docs = Router::from(docs).layer(map_response(async |response: Response| {
+        match response.status() {
+            StatusCode::NOT_FOUND => Err(no_such_route()),
+            _ => Ok(response),
+        }
+    }));
     Router::from(routes())
         .merge(docs)
         .merge(dashboard::router())
-        .fallback(async || Code::NotFound.because("no such route; /docs lists them"))
+        .fallback(async || no_such_route())
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("this route has no such method")
         })
         .with_state(app)
+}
+
+fn no_such_route() -> Problem {
+    Code::NotFound.because("no such route; /docs lists them")
 }

@@ -14,7 +14,7 @@ use super::respond::ok;
 use super::{Access, App, Routes, State};
 use crate::domain::{Answer, Code, Problem};
 use crate::events;
-use crate::store::{self, audit};
+use crate::store::audit;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -169,6 +169,11 @@ async fn get_metrics(app: State, _: Admin) -> Result<Response, Problem> {
 #[utoipa::path(get, path = "/v1/audit", tag = "operations", security(("api_key" = ["admin"])),
     responses((status = 200, description = "The mismatches, if any", body = audit::Report)))]
 async fn run_audit(app: State, _: Admin) -> Result<Answer, Problem> {
-    let _turn = app.audits.enter().await?;
-    Ok(ok(&store::audit::audit(&app.engine.database.reads).await?))
+    let (turn, pool) = (app.audits.enter().await?, app.engine.database.reads.clone());
+    // Postgres goes on with a query whose client has gone, so the turn must last as long.
+    let auditing = tokio::spawn(async move {
+        let _turn = turn;
+        audit::audit(&pool).await
+    });
+    Ok(ok(&auditing.await.map_err(|_| Problem::overloaded())??))
 }

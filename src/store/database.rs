@@ -11,13 +11,15 @@ use uuid::Uuid;
 /// Starts every write, in one round trip. `SET LOCAL` holds whatever the server's configuration
 /// says, and survives a transaction pooler.
 ///
-/// - The idle timeout ends the row locks of a frozen instance.
+/// - The idle timeout ends the row locks of a frozen instance, and the TCP timeout those of one
+///   that froze while a large result was on its way.
 /// - The short lock timeout lets a group set aside the requests that need a busy row.
 /// - A plan is made once, perhaps while a table is empty, so it must not be allowed to scan that
 ///   table, or to loop over it for each element of an array.
 pub const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL synchronous_commit = on; \
     SET LOCAL idle_in_transaction_session_timeout = 2500; \
+    SET LOCAL tcp_user_timeout = 2500; \
     SET LOCAL lock_timeout = 100; \
     SET LOCAL plan_cache_mode = force_generic_plan; \
     SET LOCAL enable_seqscan = off; \

@@ -56,13 +56,21 @@ pub async fn list(
         .collect()
 }
 
-/// Held orders whose time has come, the longest overdue first, with the seconds by which.
-pub async fn overdue(db: &mut PgConnection, limit: i64) -> sqlx::Result<Vec<(Uuid, f64)>> {
+/// Held orders whose time has come, the longest overdue first, but for `skipped`.
+/// Also gives the seconds by which the first of all is overdue.
+pub async fn overdue(
+    db: &mut PgConnection,
+    skipped: &[Uuid],
+    limit: i64,
+) -> sqlx::Result<(Vec<Uuid>, f64)> {
     sqlx::query_as(
-        "SELECT id, date_part('epoch', now() - expires_at) FROM receipts
-         WHERE status = 'held' AND expires_at <= now() ORDER BY expires_at LIMIT $1",
+        "WITH overdue AS NOT MATERIALIZED (
+            SELECT id, expires_at FROM receipts WHERE status = 'held' AND expires_at <= now())
+         SELECT array(SELECT id FROM overdue WHERE id NOT IN (SELECT unnest($1)) ORDER BY expires_at LIMIT $2),
+            coalesce((SELECT date_part('epoch', now() - min(expires_at)) FROM overdue), 0)",
     )
+    .bind(skipped)
     .bind(limit)
-    .fetch_all(db)
+    .fetch_one(db)
     .await
 }

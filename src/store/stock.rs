@@ -47,3 +47,22 @@ pub async fn list(db: &mut PgConnection, filter: &Filter, limit: i64) -> sqlx::R
     let pools = load::by_sku(load::stocks(db, &pools, load::Rows::Read).await?).collect();
     Ok(Listing { stocks, pools })
 }
+
+/// For each of `skus`, a stored SKU that is the same but for leading zeros or Unicode form.
+pub async fn lookalikes(db: &mut PgConnection, skus: &[&Sku]) -> sqlx::Result<Map<Sku, Sku>> {
+    let may_have_one = |sku: &&&Sku| {
+        !sku.as_str().is_ascii() || sku.as_str().bytes().all(|byte| byte.is_ascii_digit())
+    };
+    let skus: Vec<&Sku> = skus.iter().filter(may_have_one).copied().collect();
+    if skus.is_empty() {
+        return Ok(Map::default());
+    }
+    let pairs: Vec<(Sku, Sku)> = sqlx::query_as(
+        "SELECT new, sku FROM unnest($1::text[]) AS new
+         JOIN stock ON normalize(ltrim(sku, '0')) = normalize(ltrim(new, '0'))",
+    )
+    .bind(skus)
+    .fetch_all(db)
+    .await?;
+    Ok(pairs.into_iter().collect())
+}

@@ -196,8 +196,8 @@ fn blank(sku: &Sku) -> Stock {
 fn patched(rules: &Rules, patch: &StockPatch) -> Rules {
     let name = patch.name.as_ref().unwrap_or(&rules.name);
     Rules {
-        // A CSV file cannot tell an empty name from none.
-        name: name.clone().filter(|name| !name.as_str().is_empty()),
+        // A CSV file cannot tell an empty name from none, or outer spaces from padding.
+        name: name.as_ref().and_then(crate::domain::Note::trimmed),
         max_per_order: patch.max_per_order.unwrap_or(rules.max_per_order),
         max_per_customer: patch.max_per_customer.unwrap_or(rules.max_per_customer),
         sale_starts_at: patch.sale_starts_at.unwrap_or(rules.sale_starts_at),

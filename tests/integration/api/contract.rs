@@ -130,6 +130,12 @@ async fn bad_input_gets_a_problem_that_names_its_cause() {
             "invalid_request",
             "reference",
         ),
+        (
+            with("items", json!([["gig", 1]])),
+            422,
+            "invalid_request",
+            "items[0]",
+        ),
         (with("items", json!([])), 422, "invalid_request", "items"),
         (
             with(
@@ -205,8 +211,18 @@ async fn bad_input_gets_a_problem_that_names_its_cause() {
     Reply::to(api.request(Method::PUT, "/v1/orders"))
         .await
         .expect_problem(405, "method_not_allowed");
+    api.post("/v1/orders?dry_run=true", order_of("gig", 1))
+        .await
+        .expect_problem(422, "invalid_request");
+    api.patch(
+        "/v1/stock/gig",
+        json!({"sale_ends_at": "9999-12-31T23:59:60Z"}),
+    )
+    .await
+    .expect_problem(422, "invalid_request");
     for path in [
         "/nowhere",
+        "/docs/nowhere",
         "/v1/orders/17",
         "/v1/stock/%00",
         "/v1/stock/%ff",

@@ -44,6 +44,17 @@ async fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(counts(&import(&api, file).await), [0, 0, 2], "{file}");
     }
+    for (twins, mangled) in [("007", "7"), ("caf\u{e9}", "cafe\u{301}")] {
+        import(&api, &format!("sku,name,total\n{twins}, Café ,1200"))
+            .await
+            .expect(200);
+        let refusal = import(&api, &format!("sku,total\n{mangled},1"))
+            .await
+            .expect(422);
+        assert!(refusal.text.contains("differs from"), "{}", refusal.text);
+    }
+    assert_eq!(api.get("/v1/stock/007").await["name"], "Café");
+    import(&api, clean).await.expect(200);
     let utf16: Vec<u8> = format!("\u{feff}{clean}")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
@@ -76,6 +87,7 @@ async fn a_fault_names_its_row_and_column_and_nothing_is_imported() {
         ("b,1,01/02/2030,", "sale_starts_at", "ambiguous"),
         ("a,2,,", "sku", "duplicate of row 3"),
         ("4.00638E+12,2,,", "sku", "rounded"),
+        ("Total:,2,,", "sku", "row of sums"),
         (",2,,", "sku", "1 to 128"),
         ("b,,,", "total", "required"),
         ("b,1,,nowhere", "draws_from", "no SKU nowhere"),

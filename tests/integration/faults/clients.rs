@@ -136,3 +136,13 @@ async fn a_flood_on_a_busy_sku_is_shed_while_others_sell() {
     );
     assert_eq!(api.counters("gig").await[3], placed as i64);
 }
+
+#[tokio::test]
+async fn stalled_uploads_do_not_keep_other_batches_out() {
+    let (_deployment, api) = one_instance().await;
+    let head = order_head(1 << 20).replace("/v1/orders", "/v1/orders/batch") + "{";
+    let _stalled = rush(32, |_| send(&api, &head)).await;
+    api.post("/v1/orders/batch", json!({"orders": [{}]}))
+        .await
+        .expect(200);
+}

@@ -1,7 +1,9 @@
 //! Instances that freeze, die or stop, and writers that go round them.
 
+use futures_util::StreamExt;
 use nix::sys::signal::Signal;
 use serde_json::json;
+use sqlx::{Connection, Executor};
 
 use crate::servers::eventually;
 use crate::support::{Deployment, Guards, one_instance};
@@ -108,4 +110,25 @@ async fn control_without_version_check_loses_the_second_writers_update() {
         total_after_a_restock_that_ignored_the_lock(Guards::NoVersionCheck).await,
         10
     );
+}
+
+#[tokio::test]
+async fn postgres_ends_a_write_whose_process_stops_reading() {
+    let deployment = Deployment::new().await;
+    deployment.start().await.create("gig", 1).await;
+    let mut frozen = sqlx::PgConnection::connect(&deployment.database_url)
+        .await
+        .unwrap();
+    frozen.execute(stocklock::store::BEGIN_WRITE).await.unwrap();
+    frozen
+        .execute("SELECT FROM stock FOR UPDATE")
+        .await
+        .unwrap();
+    let mut unread = frozen.fetch("SELECT repeat('x', 1000), generate_series(1, 100000)");
+    unread.next().await.unwrap().unwrap();
+    let free = "SELECT count(*) FROM (SELECT FROM stock FOR UPDATE SKIP LOCKED) AS free";
+    eventually("its row is free", async || {
+        deployment.count(free).await == 1
+    })
+    .await;
 }

@@ -3,6 +3,7 @@
 mod clients;
 mod harness;
 mod instances;
+mod neighbours;
 mod postgres;
 mod redis;
 mod tls;

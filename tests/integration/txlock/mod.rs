@@ -5,6 +5,7 @@ mod backends;
 mod conformance;
 mod example;
 mod layers;
+mod linger;
 mod nesting;
 mod outages;
 mod settings;
