@@ -10,10 +10,10 @@ use utoipa::ToSchema;
 
 use super::sheet::{self, Faults, Row, Sheet};
 use super::{accidents, columns};
-use crate::domain::{Answer, Books, Code, Problem, Sku, decide};
+use crate::domain::{Answer, Books, Code, Decision, Problem, Sku, decide};
 use crate::engine::load_bystanders;
 use crate::store::load::{self, Rows};
-use crate::store::{self, BEGIN_WRITE, Database};
+use crate::store::{BEGIN_WRITE, Database, Write};
 
 /// Rows per statement. Bounds the size of an outbox row, and of a pause for other tasks.
 const CHUNK: usize = 2_000;
@@ -131,26 +131,38 @@ async fn pass(db: &mut PgConnection, rows: &[Row], access: Rows) -> Result<Vec<u
         Rows::Locked => Faults::default(),
     };
     let mut statuses = Vec::with_capacity(rows.len());
+    let mut previous = None;
     for chunk in rows.chunks(CHUNK) {
-        let decision = decide(&mut books, chunk.iter().map(|row| &row.request));
-        for (row, answer) in chunk.iter().zip(&decision.answers) {
-            note_refusal(&mut faults, row, answer);
-            statuses.push(answer.status);
-        }
-        if access == Rows::Locked {
-            let changed = decision
-                .changes
+        let deciding = async {
+            tokio::task::yield_now().await;
+            let Decision { answers, changes } =
+                decide(&mut books, chunk.iter().map(|row| &row.request));
+            for (row, answer) in chunk.iter().zip(&answers) {
+                note_refusal(&mut faults, row, answer);
+                statuses.push(answer.status);
+            }
+            let changed = changes
                 .stocks
                 .keys()
                 .filter_map(|sku| books.stocks.get(sku));
-            if !store::write(db, &books, &decision.changes, changed).await? {
-                return Err(Code::Unavailable
-                    .because("a row changed during the import; nothing was imported"));
-            }
-        }
-        tokio::task::yield_now().await;
+            Ok((access == Rows::Locked).then(|| Write::new(&books, &changes, changed)))
+        };
+        // Postgres writes one chunk while the next is decided.
+        ((), previous) = tokio::try_join!(send(db, previous.take()), deciding)?;
     }
+    send(db, previous).await?;
     faults.into_result().map(|()| statuses)
+}
+
+async fn send(db: &mut PgConnection, write: Option<Write>) -> Result<(), Problem> {
+    if let Some(write) = write
+        && !write.run(db).await?
+    {
+        return Err(
+            Code::Unavailable.because("a row changed during the import; nothing was imported")
+        );
+    }
+    Ok(())
 }
 
 async fn load_books(db: &mut PgConnection, rows: &[Row], access: Rows) -> sqlx::Result<Books> {

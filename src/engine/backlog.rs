@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::group::distinct;
-use super::lane::{Caller, Job, Leftovers, Passed};
+use super::group::{Group, distinct};
+use super::job::{Caller, Job, Passed};
+use super::lane::Leftovers;
 use crate::domain::Sku;
 
 pub const LARGEST_GROUP: usize = 2_000;
@@ -80,7 +81,20 @@ impl Backlog {
     }
 
     pub fn take_main(&mut self) -> Vec<Job> {
-        self.take(Self::is_free)
+        self.take(LARGEST_GROUP, Self::is_free)
+    }
+
+    /// The next jobs of the main lane, up to the first that needs a lock which `group` lacks.
+    pub fn take_covered(&mut self, group: &Group) -> Vec<Job> {
+        let mut in_turn = true;
+        let room = LARGEST_GROUP.saturating_sub(group.tasks().count());
+        self.take(room, |backlog, job| {
+            let is_locked = |sku| group.skus.binary_search(sku).is_ok();
+            backlog.is_free(job) && {
+                in_turn = in_turn && job.0.skus.iter().all(is_locked);
+                in_turn
+            }
+        })
     }
 
     pub fn take_side(&mut self) -> Side {
@@ -98,7 +112,7 @@ impl Backlog {
             self.in_side_lane.extend(busy.iter().cloned());
             return Side::Probe(busy);
         }
-        let mut jobs = self.take(Self::is_held_up);
+        let mut jobs = self.take(LARGEST_GROUP, Self::is_held_up);
         for (task, caller) in &mut jobs {
             caller.set_aside = false;
             self.in_side_lane.extend(task.skus.iter().cloned());
@@ -136,12 +150,12 @@ impl Backlog {
         !self.is_held_up(job) && !job.0.skus.iter().any(|sku| self.in_side_lane.contains(sku))
     }
 
-    fn take(&mut self, wanted: fn(&Self, &Job) -> bool) -> Vec<Job> {
+    fn take(&mut self, most: usize, mut wanted: impl FnMut(&Self, &Job) -> bool) -> Vec<Job> {
         let mut jobs = std::mem::take(&mut self.jobs);
         let (mut count, mut skus, mut passed) = (0, 0, Passed::default());
-        let mut taken = Vec::with_capacity(jobs.len().min(LARGEST_GROUP));
+        let mut taken = Vec::with_capacity(jobs.len().min(most));
         taken.extend(jobs.extract_if(.., |job| {
-            if count == LARGEST_GROUP || skus >= MOST_SKUS {
+            if count == most || skus >= MOST_SKUS {
                 return false;
             }
             let take = passed.lets_go(job, wanted(self, job));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::sync::{Notify, SetOnce};
+
 use crate::domain::{Order, Problem, Request, Sku};
 
 /// A request, with what the planner has found out about it.
@@ -9,14 +11,17 @@ use crate::domain::{Order, Problem, Request, Sku};
 pub struct Task {
     pub request: Request,
     /// The order that it acts on, as read before any lock was taken.
-    pub order: Option<Order>,
+    pub order: Option<Box<Order>>,
     /// The SKUs that it needs locked.
     pub skus: Vec<Sku>,
 }
 
 /// Requests that share one lock acquisition and one commit.
 pub struct Group {
-    pub tasks: Vec<Task>,
+    first: Vec<Task>,
+    /// Those that arrived while the group waited for its locks, and need no others.
+    latecomers: SetOnce<Vec<Task>>,
+    called: Notify,
     /// All that the tasks need, sorted.
     pub skus: Vec<Sku>,
     /// How long to wait for the locks.
@@ -25,16 +30,50 @@ pub struct Group {
 
 impl Group {
     pub fn new(tasks: Vec<Task>, patience: Duration) -> Self {
-        let skus = distinct(tasks.iter().flat_map(|task| &task.skus));
         Self {
-            tasks,
-            skus,
+            skus: distinct(tasks.iter().flat_map(|task| &task.skus)),
+            first: tasks,
+            latecomers: SetOnce::new(),
+            called: Notify::new(),
             patience,
         }
     }
 
+    /// A group that only takes the locks of `skus`, and lets them go again.
+    pub fn probe(skus: Vec<Sku>, patience: Duration) -> Self {
+        let group = Self {
+            skus,
+            ..Self::new(Vec::new(), patience)
+        };
+        group.close(Vec::new());
+        group
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.first.is_empty()
+    }
+
+    /// Says that the wait for the locks is over, and waits for the group's last tasks.
+    pub async fn call_latecomers(&self) {
+        self.called.notify_one();
+        self.latecomers.wait().await;
+    }
+
+    pub async fn latecomers_called(&self) {
+        self.called.notified().await;
+    }
+
+    pub fn close(&self, latecomers: Vec<Task>) {
+        let _ = self.latecomers.set(latecomers);
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> + Clone {
+        let latecomers = self.latecomers.get().map_or(&[][..], Vec::as_slice);
+        self.first.iter().chain(latecomers)
+    }
+
     pub fn requests(&self) -> impl Iterator<Item = &Request> + Clone {
-        self.tasks.iter().map(|task| &task.request)
+        self.tasks().map(|task| &task.request)
     }
 }
 

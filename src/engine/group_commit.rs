@@ -13,8 +13,9 @@ use tower::{Layer, Service};
 
 use super::backlog::{Backlog, Side};
 use super::group::{Group, Setback, Task};
-use super::halves::Halves;
-use super::lane::{self, Caller, Courier, Job};
+use super::intake::Intake;
+use super::job::{Caller, Courier, Job};
+use super::lane;
 use super::planner::Planner;
 use crate::domain::{Answer, Problem, Request};
 use crate::metrics::Metrics;
@@ -45,12 +46,13 @@ where
 
     fn layer(&self, inner: S) -> GroupCommit {
         let (queue, arrivals) = mpsc::channel(QUEUE_CAPACITY);
-        self.tasks.spawn(dispatch(
-            inner,
+        let intake = Intake {
             arrivals,
-            self.planner.clone(),
-            self.courier.clone(),
-        ));
+            planner: self.planner.clone(),
+            courier: self.courier.clone(),
+            backlog: Backlog::default(),
+        };
+        self.tasks.spawn(dispatch(inner, intake));
         GroupCommit {
             queue,
             metrics: self.courier.metrics.clone(),
@@ -128,78 +130,59 @@ impl Service<Vec<Request>> for GroupCommit {
     }
 }
 
-async fn dispatch<S>(
-    inner: S,
-    mut arrivals: mpsc::Receiver<Job>,
-    planner: Planner,
-    courier: Courier,
-) where
+async fn dispatch<S>(inner: S, mut intake: Intake)
+where
     S: Service<Arc<Group>, Response = Vec<Answer>, Error = Setback, Future: Send>
         + Clone
         + Send
         + 'static,
 {
-    let mut backlog = Backlog::default();
+    let courier = intake.courier.clone();
     let mut side_lane = pin!(Fuse::terminated());
     let mut side_lane_due = Instant::now();
     let mut patience = LEAST_PATIENCE;
-    let mut arrived = Vec::new();
+    let mut arrived = None;
     loop {
-        let room = backlog.room().saturating_sub(arrived.len());
-        arrived.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
-        let (mut tasks, mut callers): (Vec<Task>, Vec<Caller>) = arrived.drain(..).unzip();
-        let mut parts = Halves::of(tasks.len());
-        while let Some(size) = parts.next() {
-            match planner.plan(&mut tasks[..size]).await {
-                Ok(()) => backlog.extend(tasks.drain(..size).zip(callers.drain(..size))),
-                Err(error) if parts.split(size, &error) => {}
-                Err(error) => {
-                    tasks.drain(..size);
-                    courier.refuse(callers.drain(..size).collect(), error.into());
-                }
-            }
-        }
-        let shed = backlog.shed();
-        if !shed.is_empty() {
-            courier.refuse(shed, Problem::overloaded());
-        }
-        courier
-            .metrics
-            .queue_depth
-            .set((arrivals.len() + backlog.len()) as i64);
-
+        intake.admit(arrived.take()).await;
         if let Some(ended) = side_lane.as_mut().now_or_never() {
-            side_lane_due = end_side_lane(&mut backlog, ended);
+            side_lane_due = end_side_lane(&mut intake.backlog, ended);
         }
         if side_lane.is_terminated() && side_lane_due <= Instant::now() {
             let (inner, patience) = (inner.clone(), 2 * patience);
-            match backlog.take_side() {
+            match intake.backlog.take_side() {
                 Side::Nothing => {}
                 Side::Probe(skus) => {
                     side_lane.set(tokio::spawn(lane::probe(inner, skus, patience)).fuse());
                 }
                 Side::Jobs(jobs) => {
-                    let lane = lane::run(inner, jobs, patience, courier.clone());
+                    let lane = lane::run(inner, jobs, patience, courier.clone(), None);
                     side_lane.set(tokio::spawn(lane).fuse());
                 }
             }
         }
-        let jobs = backlog.take_main();
+        let jobs = intake.backlog.take_main();
         if !jobs.is_empty() {
             let started = Instant::now();
-            let leftovers = lane::run(inner.clone(), jobs, patience, courier.clone()).await;
+            let leftovers = lane::run(
+                inner.clone(),
+                jobs,
+                patience,
+                courier.clone(),
+                Some(&mut intake),
+            )
+            .await;
             if leftovers.jobs.is_empty() {
                 patience = (4 * started.elapsed()).clamp(LEAST_PATIENCE, MOST_PATIENCE);
             }
-            backlog.put_back(leftovers);
+            intake.backlog.put_back(leftovers);
             continue;
         }
 
-        let retry_waits = side_lane.is_terminated() && backlog.len() > 0;
+        let retry_waits = side_lane.is_terminated() && intake.backlog.len() > 0;
         tokio::select! {
-            Some(job) = arrivals.recv() => arrived.push(job),
+            Some(job) = intake.arrivals.recv() => arrived = Some(job),
             ended = &mut side_lane, if !side_lane.is_terminated() => {
-                side_lane_due = end_side_lane(&mut backlog, ended);
+                side_lane_due = end_side_lane(&mut intake.backlog, ended);
             }
             () = tokio::time::sleep_until(side_lane_due.into()), if retry_waits => {}
             else => return,

@@ -6,6 +6,8 @@ mod expiry;
 mod group;
 mod group_commit;
 mod halves;
+mod intake;
+mod job;
 mod lane;
 mod lookups;
 mod memory;
@@ -25,7 +27,7 @@ pub(crate) use settle::load_bystanders;
 pub use thread::WriteThread;
 
 use self::group_commit::{GroupCommit, GroupCommitLayer};
-use self::lane::Courier;
+use self::job::Courier;
 use self::lookups::Lookups;
 use self::memory::Memory;
 use self::planner::Planner;

@@ -30,7 +30,7 @@ impl Planner {
                     .request
                     .command
                     .order_id()
-                    .and_then(|id| orders.get(&id).cloned());
+                    .and_then(|id| orders.get(&id).cloned().map(Box::new));
             }
         }
         self.name_skus(tasks);
@@ -59,7 +59,7 @@ impl Planner {
     fn name_skus(&self, tasks: &mut [Task]) {
         let known = &self.memory.lock().stocks;
         for task in tasks {
-            task.skus = task.request.command.skus(task.order.as_ref(), known);
+            task.skus = task.request.command.skus(task.order.as_deref(), known);
         }
     }
 }

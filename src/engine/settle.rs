@@ -7,7 +7,7 @@ use super::group::{Group, distinct};
 use super::memory::Memory;
 use crate::domain::{Answer, Books, Decision, Map, Request, Sku, Stock, decide};
 use crate::store::load::{self, Rows};
-use crate::store::{self, Failure};
+use crate::store::{Failure, Write};
 
 pub struct Settled {
     pub answers: Vec<Answer>,
@@ -61,7 +61,8 @@ pub async fn settle(
         books.stocks.remove(sku);
     }
     if !answers.iter().all(|answer| answer.replayed) {
-        match store::write(db, &books, &changes, books.stocks.values()).await {
+        let write = Write::new(&books, &changes, books.stocks.values());
+        match write.run(db).await {
             Ok(true) => {}
             Ok(false) => return Err(Unsettled::Stale),
             Err(error) if Failure::of(&error) == Failure::Conflict => {
@@ -95,8 +96,7 @@ async fn load_books(
             })?;
     }
     let mut books = Books::default();
-    let is_probe = group.tasks.is_empty();
-    if is_retry || reshapes || is_probe || memory.lock().other_writer.happened() {
+    if is_retry || reshapes || group.is_probe() || memory.lock().other_writer.happened() {
         load::stocks_and_pools(db, &mut books.stocks, &group.skus, Rows::Locked).await?;
         memory.lock().compare(&books.stocks);
     } else {
@@ -116,7 +116,7 @@ async fn load_books(
             .collect();
         load::stocks_and_pools(db, &mut books.stocks, &distinct(skus.iter()), Rows::Locked).await?;
     } else {
-        let planned = group.tasks.iter().filter_map(|task| task.order.as_ref());
+        let planned = group.tasks().filter_map(|task| task.order.as_deref());
         books.orders = planned.map(|order| (order.id, order.clone())).collect();
     }
 

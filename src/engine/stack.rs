@@ -87,8 +87,14 @@ fn is_conflict(error: &Unsettled) -> bool {
 impl Shared {
     async fn work(self, call: InTransaction<Arc<Group>>) -> Result<Vec<Answer>, Unsettled> {
         let InTransaction {
-            request: group, tx, ..
+            request: group,
+            tx,
+            lease,
+            ..
         } = call;
+        if !lease.is_uncontended() {
+            group.call_latecomers().await;
+        }
         let settled = settle(
             &mut *tx.connection().await?,
             &group,
@@ -141,7 +147,7 @@ impl Shared {
             }
             other => other,
         };
-        tracing::warn!(%error, requests = group.tasks.len(), "a group failed");
+        tracing::warn!(%error, requests = group.tasks().count(), "a group failed");
         // After a failover, the rows may have a different past.
         self.memory.lock().stocks.clear();
         let not_applied = Code::Unavailable

@@ -13,4 +13,4 @@ mod write;
 
 pub use database::{BEGIN_WRITE, Database, Installation, Pool};
 pub use failure::Failure;
-pub use write::write;
+pub use write::Write;

@@ -23,17 +23,23 @@ macro_rules! unnest {
 /// The inserts wait for the version checks. That also draws the outbox id after the row locks.
 const IF_CURRENT: &str = " WHERE (SELECT current FROM checked)";
 
-/// Writes `changes`, provided that the rows read are still as they were; if not, returns false
-/// and the transaction must roll back. It checks every order in `books`, and `stocks_read`,
-/// which must include each SKU that changed.
-pub async fn write<'a>(
-    db: &mut PgConnection,
-    books: &'a Books,
-    changes: &'a Changes,
-    stocks_read: impl Iterator<Item = &'a Stock>,
-) -> sqlx::Result<bool> {
-    let mut sql = statement(books, changes, stocks_read);
-    sql.build_query_scalar().fetch_one(db).await
+/// A decision's changes, ready to be sent.
+pub struct Write(Sql);
+
+impl Write {
+    /// It checks every order in `books`, and `stocks_read`, which must have each SKU that changed.
+    pub fn new<'a>(
+        books: &'a Books,
+        changes: &'a Changes,
+        stocks_read: impl Iterator<Item = &'a Stock>,
+    ) -> Self {
+        Self(statement(books, changes, stocks_read))
+    }
+
+    /// Returns false if a row is no longer as it was read. The transaction must then roll back.
+    pub async fn run(mut self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        self.0.build_query_scalar().fetch_one(db).await
+    }
 }
 
 fn statement<'a>(

@@ -18,11 +18,15 @@ pub struct Decision {
 
 /// Decides `requests` in order and leaves `books` as they are afterwards.
 pub fn decide<'a>(books: &mut Books, requests: impl Iterator<Item = &'a Request>) -> Decision {
+    let (count, _) = requests.size_hint();
+    books.orders.reserve(count);
+    books.receipts.reserve(count);
     let mut clerk = Clerk {
         books,
         changes: Changes::default(),
         links: None,
     };
+    clerk.changes.orders.reserve(count);
     let answers = requests.map(|request| clerk.answer(request)).collect();
     Decision {
         answers,
