@@ -9,7 +9,8 @@ use uuid::Uuid;
 use super::{Counters, Label, Map, Note, Sku, Stock};
 
 macro_rules! event_types {
-    ($($variant:ident $name:literal,)*) => {
+    // As a `literal`, the name would be hidden from the OpenAPI derive.
+    ($($variant:ident $name:tt,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
         pub enum EventType { $(#[serde(rename = $name)] $variant,)* }
 

@@ -197,7 +197,7 @@ fn patched(rules: &Rules, patch: &StockPatch) -> Rules {
     let name = patch.name.as_ref().unwrap_or(&rules.name);
     Rules {
         // A CSV file cannot tell an empty name from none, or outer spaces from padding.
-        name: name.as_ref().and_then(crate::domain::Note::trimmed),
+        name: name.as_ref().and_then(Note::trimmed),
         max_per_order: patch.max_per_order.unwrap_or(rules.max_per_order),
         max_per_customer: patch.max_per_customer.unwrap_or(rules.max_per_customer),
         sale_starts_at: patch.sale_starts_at.unwrap_or(rules.sale_starts_at),

@@ -57,6 +57,10 @@ async fn every_route_in_the_spec_asks_for_the_right_key() {
         }
     }
     assert!(walked >= 20);
+    assert_eq!(
+        spec["components"]["schemas"]["EventType"]["enum"][0],
+        "order.held"
+    );
     stranger.get("/docs/").await.expect(200);
     stranger.get("/").await.expect(200);
 }
