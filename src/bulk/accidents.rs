@@ -33,7 +33,7 @@ pub async fn find(db: &mut PgConnection, rows: &[Row], books: &Books) -> sqlx::R
             .filter(|twin| !books.stocks.contains_key(twin));
         let detail = if let Some(twin) = twin {
             format!(
-                "{sku} differs from the SKU {twin} only in leading zeros or in how accents are encoded: spell it the same, or create it through the API"
+                "{sku} differs from the SKU {twin} only in leading zeros or in how accents or spaces are encoded: spell it the same, or create it through the API"
             )
         } else if is_rounded_number(sku.as_str()) {
             format!("{sku} is a number that a spreadsheet has rounded: format the column as text")

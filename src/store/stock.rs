@@ -59,7 +59,7 @@ pub async fn lookalikes(db: &mut PgConnection, skus: &[&Sku]) -> sqlx::Result<Ma
     }
     let pairs: Vec<(Sku, Sku)> = sqlx::query_as(
         "SELECT new, sku FROM unnest($1::text[]) AS new
-         JOIN stock ON normalize(ltrim(sku, '0')) = normalize(ltrim(new, '0'))",
+         JOIN stock ON normalize(ltrim(sku, '0'), NFKC) = normalize(ltrim(new, '0'), NFKC)",
     )
     .bind(skus)
     .fetch_all(db)
