@@ -48,7 +48,7 @@ impl Folder {
         if !lock_within(&lock, Duration::from_secs(1)).await? {
             bail!(
                 "another stocklock is already using the data folder {}. Stop it, or choose \
-                 another folder",
+                 another folder (`--data-dir`, for `stocklock dev`)",
                 path.display()
             );
         }

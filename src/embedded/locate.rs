@@ -85,8 +85,9 @@ fn is_executable(path: &Path) -> bool {
 }
 
 pub(super) fn not_installed(server: &str, apt: &str, brew: &str) -> String {
+    let name = server.to_lowercase();
     format!(
-        "{server} is not installed. Run scripts/setup in a checkout of stocklock, or \
+        "{server} is not installed. Run `scripts/setup {name}` in a checkout of stocklock, or \
          `sudo apt-get install {apt}`, or `brew install {brew}`, or put its programs on PATH"
     )
 }

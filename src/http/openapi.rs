@@ -3,7 +3,7 @@
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder, Schema};
 
 use crate::domain::{Code, Problem};
 
@@ -61,6 +61,7 @@ fn complete(operation: &mut Operation, statuses: &[u16]) {
             .entry(status.to_string())
             .or_insert(response.into());
     }
+    forbid_null_body(operation);
     let name = operation.operation_id.clone().unwrap_or_default();
     for parameter in operation.parameters.iter_mut().flatten() {
         let RefOr::T(parameter) = parameter else {
@@ -71,6 +72,21 @@ fn complete(operation: &mut Operation, statuses: &[u16]) {
             ("sku", ParameterIn::Path) => set_example(parameter, "sample-ticket"),
             ("Idempotency-Key", _) if required => set_example(parameter, format!("{name}-1")),
             _ => {}
+        }
+    }
+}
+
+/// utoipa calls an optional body "this or null", and clients generated from that cannot omit it.
+fn forbid_null_body(operation: &mut Operation) {
+    let Some(RefOr::T(body)) = &mut operation.request_body else {
+        return;
+    };
+    for content in body.content.values_mut() {
+        if let RefOr::T(Content { schema, .. }) = content
+            && let Some(RefOr::T(Schema::OneOf(choice))) = schema
+        {
+            let mut items = choice.items.iter();
+            *schema = items.find(|item| matches!(item, RefOr::Ref(_))).cloned();
         }
     }
 }

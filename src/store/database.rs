@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool};
@@ -76,7 +76,10 @@ impl Database {
             options.get_port()
         );
         let first = tokio::time::timeout(2 * READ_TIMEOUT, options.connect()).await;
-        let mut first = first.context(place.clone())?.context(place)?;
+        let mut first = first
+            .context(place.clone())?
+            .map_err(explain)
+            .context(place)?;
         check_server(&mut first).await?;
         prepare(&mut first).await?;
         let (id, key_secret) = sqlx::query_as("SELECT id, key_secret FROM installation")
@@ -143,6 +146,24 @@ impl Pool {
     }
 }
 
+/// The cause and its cure. sqlx says the cause once per wrapper, with a line of Postgres's source.
+fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let error = error.into();
+    let refusal = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<sqlx::Error>()?.as_database_error());
+    let Some(refusal) = refusal else {
+        return anyhow!("{}", error.root_cause());
+    };
+    let cure = match refusal.code().as_deref() {
+        Some("3D000") => ". Create it with `createdb --owner USER NAME`",
+        Some("28P01") => ". Check the user and password in DATABASE_URL",
+        Some("42501") => ". Make the user in DATABASE_URL the database's owner",
+        _ => "",
+    };
+    anyhow!("{}{cure}", refusal.message())
+}
+
 fn migrator() -> Migrator {
     let mut migrator = sqlx::migrate!();
     migrator.set_locking(false);
@@ -159,7 +180,9 @@ async fn migrate(connection: &mut PgConnection) -> anyhow::Result<()> {
         .await?;
     match migrator().run_direct(None, &mut *transaction, false).await {
         Err(MigrateError::VersionMissing(version)) => bail!(newer_schema(version)),
-        other => other.context("cannot apply the migrations")?,
+        other => other
+            .map_err(explain)
+            .context("cannot apply the migrations")?,
     }
     Ok(transaction.commit().await?)
 }

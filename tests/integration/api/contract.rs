@@ -71,6 +71,10 @@ async fn the_examples_in_the_spec_work_on_the_sample_sku() {
     api.create("sample-ticket", 100).await;
     let spec = api.get("/openapi.json").await;
     let example = |schema: &str| spec["components"]["schemas"][schema]["examples"][0].clone();
+    assert_eq!(
+        spec["paths"]["/v1/orders/{id}/confirm"]["post"]["requestBody"],
+        json!({"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Confirmation"}}}})
+    );
     api.post("/v1/stock", example("NewStock")).await.expect(201);
     api.patch("/v1/stock/sample-ticket", example("StockPatch"))
         .await
@@ -298,6 +302,11 @@ async fn serve_says_why_it_will_not_start_and_shows_no_secret() {
             .await
             .contains("cannot connect")
     );
+    let mut no_database: reqwest::Url = deployment.database_url.parse().unwrap();
+    no_database.set_path("absent");
+    let message = refusal(&[("DATABASE_URL", no_database.as_str())]).await;
+    assert_eq!(message.matches("does not exist").count(), 1, "{message}");
+    assert!(message.contains("does not exist. Create it"), "{message}");
     assert!(
         refusal(&[("REDIS_URL", "hunter2")])
             .await
