@@ -53,6 +53,8 @@ codes! {
     InvalidRequest "invalid_request" 422 "Invalid request",
     UnknownSku "unknown_sku" 422 "Unknown SKU",
     IdempotencyKeyReused "idempotency_key_reused" 422 "Idempotency key reused",
+    Rejected "rejected" 422 "Rejected by the database",
+    InternalError "internal_error" 500 "Internal error",
     Overloaded "overloaded" 503 "Overloaded",
     Unavailable "unavailable" 503 "Unavailable",
     OutcomeUnknown "outcome_unknown" 503 "Outcome unknown",

@@ -4,10 +4,10 @@ use tokio::sync::mpsc;
 
 use super::backlog::Backlog;
 use super::group::{Group, Task};
-use super::halves::Halves;
 use super::job::{Caller, Courier, Job};
 use super::planner::Planner;
 use crate::domain::Problem;
+use crate::store::Halves;
 
 pub struct Intake {
     pub arrivals: mpsc::Receiver<Job>,
@@ -35,7 +35,7 @@ impl Intake {
         arrived.extend(first.into_iter().chain(queued.take(room)));
         let (mut tasks, mut callers) = arrived;
         let mut parts = Halves::of(tasks.len());
-        while let Some(size) = parts.next() {
+        while let Some(size) = parts.next_size() {
             match planner.plan(&mut tasks[..size]).await {
                 Ok(()) => backlog.extend(tasks.drain(..size).zip(callers.drain(..size))),
                 Err(error) if parts.split(size, &error) => {}

@@ -1,15 +1,12 @@
 //! Runs commands: group commit over the lock and the transaction, and hold expiry.
 
 mod backlog;
-mod coalesce;
 mod expiry;
 mod group;
 mod group_commit;
-mod halves;
 mod intake;
 mod job;
 mod lane;
-mod lookups;
 mod memory;
 mod planner;
 mod settle;
@@ -28,7 +25,6 @@ pub use thread::WriteThread;
 
 use self::group_commit::{GroupCommit, GroupCommitLayer};
 use self::job::Courier;
-use self::lookups::Lookups;
 use self::memory::Memory;
 use self::planner::Planner;
 use crate::domain::{Answer, Key, Problem, Request};
@@ -40,7 +36,6 @@ pub struct Engine {
     pub database: Database,
     pub locks: Locks,
     pub metrics: Arc<Metrics>,
-    pub lookups: Lookups,
     /// Wakes the one task that waits for this instance to commit events.
     pub committed: Arc<Notify>,
     writes: GroupCommit,
@@ -58,7 +53,6 @@ impl Engine {
         shutdown: &CancellationToken,
     ) -> Arc<Self> {
         let (metrics, committed) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
-        let lookups = Lookups::spawn(&database.reads);
         let courier = Courier {
             metrics: metrics.clone(),
             runtime: Handle::current(),
@@ -74,7 +68,6 @@ impl Engine {
         };
         let engine = Arc::new(Self {
             writes: stack::build(groups, locks.clone(), committed.clone()),
-            lookups,
             runtime: thread.runtime.clone(),
             database,
             locks,

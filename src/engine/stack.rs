@@ -158,9 +158,12 @@ impl Shared {
             | Error::NotApplied(NotApplied::RolledBack(error))
                 if Failure::of(&error) == Failure::Rejected =>
             {
-                Setback::Rejected(not_applied)
+                Setback::Rejected(error.into())
             }
-            Error::NotApplied(NotApplied::Panicked) => Setback::Rejected(not_applied),
+            Error::NotApplied(NotApplied::Panicked) => Setback::Rejected(
+                Code::InternalError
+                    .because("the service failed on this request; nothing was changed"),
+            ),
             _ => {
                 self.pool.discard_idle();
                 Setback::Failed(not_applied)

@@ -41,7 +41,7 @@ pub struct Page {
 impl Feed {
     pub(super) fn new(database: &Database) -> Self {
         Self {
-            pool: database.reads.clone(),
+            pool: database.events.clone(),
             installation: database.installation.id,
             head: watch::Sender::new(0),
         }

@@ -6,8 +6,8 @@ use tokio::time::{Instant, sleep};
 
 use super::Settings;
 use super::outage::Outage;
-use crate::store::Pool;
 use crate::store::events::retention as stored;
+use crate::store::{Pool, receipts};
 
 const STEP_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_REST: Duration = Duration::from_secs(30);
@@ -59,6 +59,6 @@ impl Retention {
             }
         }
         let has_more_events = stored::prune_events(&self.pool, self.keep_events).await?;
-        Ok(stored::prune_keys(&self.pool, self.keep_keys).await? || has_more_events)
+        Ok(receipts::prune_keys(&self.pool, self.keep_keys).await? || has_more_events)
     }
 }

@@ -35,11 +35,13 @@ use self::gate::Gate;
 use crate::domain::{Code, Problem};
 use crate::engine::Engine;
 use crate::events::Events;
+use crate::reads::Lookups;
 use crate::txlock::BackendKind;
 
 pub struct App {
     pub engine: Arc<Engine>,
     pub events: Events,
+    lookups: Lookups,
     pub access: Access,
     lock_backend: BackendKind,
     /// Tells instances apart on the dashboard.
@@ -60,6 +62,7 @@ impl App {
         lock_backend: BackendKind,
     ) -> Self {
         Self {
+            lookups: Lookups::spawn(&engine.database.lookups),
             engine,
             events,
             access,

@@ -48,7 +48,7 @@ fn complete(operation: &mut Operation, statuses: &[u16]) {
     if operation.security.is_none() {
         return;
     }
-    for status in [400, 401, 403, 404, 422, 503].iter().chain(statuses) {
+    for status in [400, 401, 403, 404, 422, 500, 503].iter().chain(statuses) {
         let codes = Code::ALL.iter().filter(|code| code.status() == *status);
         let codes: Vec<String> = codes.map(|code| format!("`{}`", code.name())).collect();
         let problem = Content::new(Some(Ref::from_schema_name("Problem")));

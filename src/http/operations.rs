@@ -66,7 +66,7 @@ struct Readiness {
     (status = 200, description = "Ready", body = Readiness),
     (status = 503, description = "`unavailable`", body = Problem, content_type = "application/problem+json")))]
 async fn readiness(app: State) -> Result<Answer, Problem> {
-    if !app.engine.lookups.is_writable().await? {
+    if !app.lookups.is_writable().await? {
         return Err(Code::Unavailable.because("Postgres is read-only"));
     }
     Ok(ok(&Readiness {

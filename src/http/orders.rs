@@ -96,7 +96,7 @@ async fn list_orders(
     params(("id" = Uuid, Path)),
     responses((status = 200, description = "The order", body = OrderView)))]
 async fn get_order(app: State, _: Checkout, Id(id): OrderPath) -> Result<Answer, Problem> {
-    Ok(Answer::new(200, app.engine.lookups.order(id).await?))
+    Ok(Answer::new(200, app.lookups.order(id).await?))
 }
 
 /// Confirm a held order

@@ -97,7 +97,7 @@ fn sku_of_cursor(cursor: &str) -> Option<Sku> {
     params(("sku" = String, Path)),
     responses((status = 200, description = "The SKU", body = StockView)))]
 async fn get_stock(app: State, _: Checkout, Id(sku): SkuPath) -> Result<Response, Problem> {
-    let stock = app.engine.lookups.stock(&sku).await?;
+    let stock = app.lookups.stock(&sku).await?;
     Ok(with_etag(Answer::new(200, stock.json), Some(stock.version)))
 }
 
@@ -191,7 +191,7 @@ async fn list_movements(
         .run(async |db| ledger::movements(db, &sku, after, query.limit.to_fetch()).await)
         .await?;
     if entries.is_empty() {
-        app.engine.lookups.stock(&sku).await?;
+        app.lookups.stock(&sku).await?;
     }
     Ok(query
         .limit

@@ -8,24 +8,6 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool};
 use uuid::Uuid;
 
-/// Starts every write, in one round trip. `SET LOCAL` holds whatever the server's configuration
-/// says, and survives a transaction pooler.
-///
-/// - The idle timeout ends the row locks of a frozen instance, and the TCP timeout those of one
-///   that froze while a large result was on its way.
-/// - The short lock timeout lets a group set aside the requests that need a busy row.
-/// - A plan is made once, perhaps while a table is empty, so it must not be allowed to scan that
-///   table, or to loop over it for each element of an array.
-pub const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
-    SET LOCAL synchronous_commit = on; \
-    SET LOCAL idle_in_transaction_session_timeout = 2500; \
-    SET LOCAL tcp_user_timeout = 2500; \
-    SET LOCAL lock_timeout = 100; \
-    SET LOCAL plan_cache_mode = force_generic_plan; \
-    SET LOCAL enable_seqscan = off; \
-    SET LOCAL enable_nestloop = off; \
-    SET LOCAL jit = off";
-
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// The engine's two lanes and its look-ups, hold expiry, and two to spare.
@@ -43,7 +25,12 @@ pub struct Installation {
 #[derive(Clone)]
 pub struct Database {
     pub writes: Pool,
+    /// Lists, searches and exports.
     pub reads: Pool,
+    /// Readiness, and reads of one SKU or order.
+    pub lookups: Pool,
+    /// The sequencer and the relays.
+    pub events: Pool,
     pub installation: Installation,
 }
 
@@ -87,9 +74,12 @@ impl Database {
             .await?;
         first.close().await?;
 
+        let reads = Pool::new(options.clone(), read_connections);
         Ok(Self {
-            writes: Pool::new(options.clone(), WRITE_CONNECTIONS),
-            reads: Pool::new(options, read_connections),
+            writes: Pool::new(options, WRITE_CONNECTIONS),
+            lookups: reads.clone(),
+            events: reads.clone(),
+            reads,
             installation: Installation { id, key_secret },
         })
     }

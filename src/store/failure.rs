@@ -42,6 +42,17 @@ impl Failure {
 impl From<sqlx::Error> for Problem {
     fn from(error: sqlx::Error) -> Self {
         tracing::warn!(%error, "a database call failed");
-        Code::Unavailable.because("the database could not serve this request; nothing was changed")
+        let (code, cause) = match (Failure::of(&error), error) {
+            (Failure::Rejected, sqlx::Error::Database(_)) => (
+                Code::Rejected,
+                "a rule in the database refuses this request",
+            ),
+            (Failure::Rejected, _) => (Code::InternalError, "a stored row is damaged"),
+            _ => (
+                Code::Unavailable,
+                "the database could not serve this request",
+            ),
+        };
+        code.because(format!("{cause}; nothing was changed"))
     }
 }

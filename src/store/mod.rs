@@ -1,16 +1,21 @@
 //! All application SQL.
 
 pub mod audit;
+mod begin;
 mod codec;
 mod database;
 pub mod events;
 mod failure;
+mod halves;
 pub mod ledger;
 pub mod load;
 pub mod orders;
+pub mod receipts;
 pub mod stock;
 mod write;
 
-pub use database::{BEGIN_WRITE, Database, Installation, Pool};
+pub use begin::BEGIN_WRITE;
+pub use database::{Database, Installation, Pool};
 pub use failure::Failure;
+pub use halves::Halves;
 pub use write::Write;

@@ -10,20 +10,6 @@ pub async fn prune_events(pool: &Pool, keep: Duration) -> sqlx::Result<bool> {
     pool.run(async |db| query.fetch_one(db).await).await
 }
 
-/// Forgets keys that placed no order. Returns whether there may be more.
-pub async fn prune_keys(pool: &Pool, keep: Duration) -> sqlx::Result<bool> {
-    let query = sqlx::query(
-        "DELETE FROM receipts WHERE id = ANY(ARRAY(
-             SELECT id FROM (SELECT id, created_at FROM receipts WHERE status IS NULL
-                             ORDER BY status, seq LIMIT 1000) AS oldest
-             WHERE created_at < now() - $1))",
-    );
-    // Planned afresh, as the table may have been empty the first time.
-    let query = query.bind(keep).persistent(false);
-    let done = pool.run(async |db| query.execute(db).await).await?;
-    Ok(done.rows_affected() > 0)
-}
-
 /// Disables and names the sinks that have failed, or had no relay, while an event waited that long.
 pub async fn disable_dead_sinks(pool: &Pool, limit: Duration) -> sqlx::Result<Vec<String>> {
     let query = sqlx::query_scalar(

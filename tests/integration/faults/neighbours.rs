@@ -94,13 +94,13 @@ async fn an_unreadable_row_fails_only_its_own_requests() {
     let reply = api
         .post("/v1/orders/batch", batch(&[&["gig"], &["bad"], &["gig"]]))
         .await;
-    assert_eq!(statuses(&reply["results"]), [201, 503, 201]);
+    assert_eq!(statuses(&reply["results"]), [201, 500, 201]);
     let path = |n: usize| ["/v1/stock/gig", "/v1/stock/bad"][n % 2];
     for (n, reply) in crate::support::rush(100, |n| api.get(path(n)))
         .await
         .iter()
         .enumerate()
     {
-        assert_eq!(reply.status, [200, 503][n % 2]);
+        assert_eq!(reply.status, [200, 500][n % 2]);
     }
 }

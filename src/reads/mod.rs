@@ -1,16 +1,14 @@
 //! Reads that many clients make at once.
 
+mod coalesce;
+mod stock;
+
 use uuid::Uuid;
 
-use super::coalesce::Coalesced;
+use self::coalesce::Coalesced;
+use self::stock::{StockJson, stocks};
 use crate::domain::{Map, Problem, Sku, to_json};
 use crate::store::{Pool, load};
-
-#[derive(Clone)]
-pub struct StockJson {
-    pub version: i64,
-    pub json: String,
-}
 
 pub struct Lookups {
     stocks: Coalesced<Sku, StockJson>,
@@ -45,23 +43,6 @@ impl Lookups {
             .await?
             .ok_or_else(Problem::no_such_order)
     }
-}
-
-async fn stocks(pool: Pool, skus: Vec<Sku>) -> sqlx::Result<Map<Sku, StockJson>> {
-    let mut stocks = Map::default();
-    pool.run(async |db| load::stocks_and_pools(db, &mut stocks, &skus, load::Rows::Read).await)
-        .await?;
-    let found = skus.into_iter().filter_map(|sku| {
-        let stock = stocks.get(&sku)?;
-        Some((
-            sku,
-            StockJson {
-                version: stock.version,
-                json: to_json(&stock.view(&stocks)),
-            },
-        ))
-    });
-    Ok(found.collect())
 }
 
 async fn orders(pool: Pool, ids: Vec<Uuid>) -> sqlx::Result<Map<Uuid, String>> {

@@ -7,9 +7,8 @@ use std::hash::Hash;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::halves::Halves;
 use crate::domain::{Map, Problem};
-use crate::store::Pool;
+use crate::store::{Halves, Pool};
 
 const QUEUE_CAPACITY: usize = 16_384;
 const MOST_PER_QUERY: usize = 2_000;
@@ -32,7 +31,7 @@ where
             let mut lookups = Vec::new();
             while arrivals.recv_many(&mut lookups, MOST_PER_QUERY).await > 0 {
                 let mut parts = Halves::of(lookups.len());
-                while let Some(size) = parts.next() {
+                while let Some(size) = parts.next_size() {
                     let keys = lookups[..size].iter().map(|(key, _)| key.clone());
                     let mut keys: Vec<K> = keys.collect();
                     keys.sort_unstable();

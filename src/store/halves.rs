@@ -1,6 +1,6 @@
 //! Finds the entries that make a shared query fail, so that they fail alone.
 
-use crate::store::Failure;
+use super::Failure;
 
 /// The sizes of the parts of a list that are still to be tried. Each is taken from its front.
 pub struct Halves(Vec<usize>);
@@ -10,7 +10,7 @@ impl Halves {
         Self(vec![size])
     }
 
-    pub fn next(&mut self) -> Option<usize> {
+    pub fn next_size(&mut self) -> Option<usize> {
         self.0.pop()
     }
 
