@@ -11,3 +11,4 @@ mod model;
 mod servers;
 mod support;
 mod txlock;
+mod upgrade;
