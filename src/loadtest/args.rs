@@ -56,6 +56,10 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u64).range(1..=3600))]
     pub patience: u64,
 
+    /// Run although the service has webhooks, which then get the events of every test order
+    #[arg(long)]
+    pub allow_webhooks: bool,
+
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,

@@ -9,6 +9,8 @@ mod service;
 mod verdict;
 mod workload;
 
+use std::fs::File;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -25,11 +27,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let workload = Arc::new(Workload::new(&args)?);
     let service = Service::new(&args)?;
     // Found out now, rather than after a long run.
-    let html = args.html.as_ref().map(|path| {
-        std::fs::File::create(path).with_context(|| format!("cannot write {}", path.display()))
-    });
-    let html = html.transpose()?;
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    if let Some(path) = &args.html {
+        check_writable(path).with_context(|| cannot_write(path))?;
+    }
 
+    service.check_reachable().await?;
+    if !args.allow_webhooks {
+        service.check_no_webhooks().await?;
+    }
     service.create_skus(&workload).await?;
     let buyers = Arc::new(Buyers::new(workload.clone(), &args));
     let stats = buyers.rush(&service, args.rate).await?;
@@ -42,12 +48,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         report.write_text(&mut stdout)?;
     }
-    if let Some(mut file) = html {
-        report.write_html(&stats, &mut file)?;
+    if let Some(path) = &args.html {
+        std::fs::write(path, report.html(&stats)?).with_context(|| cannot_write(path))?;
     }
     Ok(if report.ok {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// Leaves the file as it is, or absent.
+fn check_writable(path: &Path) -> std::io::Result<()> {
+    match File::create_new(path) {
+        Ok(_) => std::fs::remove_file(path),
+        Err(_) => File::options().append(true).open(path).map(drop),
+    }
 }

@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use hyper::StatusCode;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +52,11 @@ pub struct Audit {
     pub problems: Vec<serde_json::Value>,
 }
 
+#[derive(Deserialize)]
+struct Page {
+    data: Vec<IgnoredAny>,
+}
+
 impl Service {
     pub fn new(args: &Args) -> anyhow::Result<Self> {
         let key = args.api_key.as_deref().filter(|key| !key.is_empty());
@@ -83,7 +88,7 @@ impl Service {
         }
     }
 
-    pub async fn create_skus(&self, workload: &Workload) -> anyhow::Result<()> {
+    pub async fn check_reachable(&self) -> anyhow::Result<()> {
         for target in &self.targets {
             ask(target, "/healthz", self.patience)
                 .await
@@ -91,19 +96,36 @@ impl Service {
                     format!("cannot reach {target}. Start the service with `stocklock dev`, or pass --url")
                 })?;
         }
+        Ok(())
+    }
+
+    pub async fn check_no_webhooks(&self) -> anyhow::Result<()> {
+        let target = self.targets.first().context("no URL")?;
+        let answer = ask(target, "/v1/webhooks?limit=1", self.patience).await?;
+        check_key(&answer)?;
+        if answer.status == StatusCode::NOT_FOUND {
+            return Ok(());
+        }
+        ensure!(
+            parse::<Page>("GET /v1/webhooks", &answer)?.data.is_empty(),
+            "this service has webhooks, and their receivers would take the test's orders for real \
+             ones. Use a staging copy, or pass --allow-webhooks"
+        );
+        Ok(())
+    }
+
+    pub async fn create_skus(&self, workload: &Workload) -> anyhow::Result<()> {
         let calls = (0..workload.skus).map(|number| {
             let sku = workload.sku(number);
             let body = json!({"sku": sku, "name": "Load test", "total": workload.stock});
             Call::post("/v1/stock", body.to_string()).key(format!("create-{sku}"))
         });
         for answer in self.settle_all(calls.collect()).await? {
-            match answer.status {
-                StatusCode::CREATED => {}
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(
-                    "the load test needs an admin key in STOCKLOCK_API_KEY or --api-key: {answer}"
-                ),
-                _ => bail!("POST /v1/stock answered {answer}"),
-            }
+            check_key(&answer)?;
+            ensure!(
+                answer.status == StatusCode::CREATED,
+                "POST /v1/stock answered {answer}"
+            );
         }
         Ok(())
     }
@@ -168,6 +190,14 @@ impl Visitor for Errands {
         });
         let _ = self.answers[number as usize].set(result);
     }
+}
+
+fn check_key(answer: &Answer) -> anyhow::Result<()> {
+    ensure!(
+        ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&answer.status),
+        "the load test needs an admin key in STOCKLOCK_API_KEY or --api-key: {answer}"
+    );
+    Ok(())
 }
 
 fn parse<T: DeserializeOwned>(request: &str, answer: &Answer) -> anyhow::Result<T> {

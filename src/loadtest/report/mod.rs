@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use askama::Template;
+use chrono::{DateTime, SubsecRound, Utc};
 use indicatif::HumanCount;
 use serde::Serialize;
 
@@ -19,6 +20,9 @@ use super::workload::Workload;
 #[derive(Serialize)]
 pub struct Report {
     pub ok: bool,
+    finished_at: DateTime<Utc>,
+    /// Units that buyers were told they had bought, of all SKUs.
+    sold: u64,
     scenario: String,
     urls: Vec<String>,
     sku_prefix: String,
@@ -75,6 +79,8 @@ impl Report {
         let at = |quantile| stats.latency_at(quantile).as_micros() as f64 / 1000.0;
         Self {
             ok: checks.iter().all(|check| check.ok),
+            finished_at: Utc::now().trunc_subsecs(0),
+            sold: ledger.units(workload).iter().map(|units| units.sold).sum(),
             scenario: args.scenario.to_string(),
             urls: service.targets.iter().map(ToString::to_string).collect(),
             sku_prefix: workload.name.clone(),
@@ -111,6 +117,7 @@ impl Report {
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> anyhow::Result<()> {
+        writeln!(out, "{}\n", self.headline())?;
         for (label, text) in self.facts() {
             writeln!(out, "{label:<10}{text}")?;
         }
@@ -127,12 +134,25 @@ impl Report {
         Ok(writeln!(out, "\n{}", self.verdict())?)
     }
 
-    pub fn write_html(&self, stats: &Stats, out: &mut impl Write) -> anyhow::Result<()> {
+    pub fn html(&self, stats: &Stats) -> anyhow::Result<String> {
+        let plots = plots::draw(stats)?;
         Ok(Page {
             report: self,
-            plots: plots::draw(stats)?,
+            plots,
         }
-        .write_into(out)?)
+        .render()?)
+    }
+
+    fn headline(&self) -> String {
+        let total = u64::from(self.stock) * u64::from(self.skus);
+        let rest = if self.sold > total {
+            "too many"
+        } else {
+            "left"
+        };
+        let [sold, total, difference] =
+            [self.sold, total, total.abs_diff(self.sold)].map(HumanCount);
+        format!("{sold} of {total} sold, {difference} {rest}")
     }
 
     fn verdict(&self) -> &'static str {
@@ -143,7 +163,7 @@ impl Report {
         }
     }
 
-    fn facts(&self) -> [(&'static str, String); 7] {
+    fn facts(&self) -> [(&'static str, String); 8] {
         let pace = self
             .rate
             .map_or("full speed".into(), |rate| format!("{rate} buyers/s"));
@@ -173,6 +193,7 @@ impl Report {
         } = self.latency_ms;
         let (buyers, requests) = (HumanCount(self.buyers), HumanCount(self.requests));
         [
+            ("Date", self.finished_at.to_string()),
             (
                 "Scenario",
                 format!("{}: {buyers} buyers for {stock}", self.scenario),

@@ -10,12 +10,16 @@ const RED: RGBColor = RGBColor(0xc9, 0x2a, 0x3a);
 const BLUE: RGBColor = RGBColor(0x2f, 0x62, 0xd9);
 const GRID: RGBColor = RGBColor(0xe4, 0xe7, 0xec);
 
+/// Narrow enough that a phone shows its labels at nearly full size.
+const SIZE: (u32, u32) = (420, 240);
 /// Longer runs are plotted in coarser steps.
 const MOST_POINTS: usize = 300;
 
 pub struct Plot {
     pub title: &'static str,
     pub svg: String,
+    /// Each line's name and colour. The page shows them above the plot, where they hide no data.
+    pub legend: Vec<(&'static str, RGBColor)>,
 }
 
 type Series = (&'static str, RGBColor, Vec<(f64, f64)>);
@@ -57,8 +61,8 @@ pub fn draw(stats: &Stats) -> anyhow::Result<[Plot; 3]> {
     let seconds = |x: &f64| format!("{} s", number(*x));
     let percentile = |x: &f64| format!("p{}", number(100.0 * quantile(*x)));
     Ok([
-        plot("Answers per second", &throughput, 10, &seconds)?,
-        plot("Latency over time, in milliseconds", &latency, 10, &seconds)?,
+        plot("Answers per second", &throughput, 6, &seconds)?,
+        plot("Latency over time, in milliseconds", &latency, 6, &seconds)?,
         plot(
             "Latency by percentile, in milliseconds",
             &percentiles,
@@ -119,39 +123,35 @@ fn plot(
     });
     let mut svg = String::new();
     {
-        let area = SVGBackend::with_string(&mut svg, (880, 300)).into_drawing_area();
+        let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
             .margin(10)
             .margin_right(30)
             .x_label_area_size(28)
             .y_label_area_size(60)
-            .build_cartesian_2d(0.0..right, 0.0..top * 1.35)?;
+            .build_cartesian_2d(0.0..right, 0.0..top * 1.05)?;
         chart
             .configure_mesh()
             .max_light_lines(0)
             .bold_line_style(GRID)
             .axis_style(GRID)
-            .label_style(("sans-serif", 16))
+            .label_style(("sans-serif", 17))
             .x_labels(x_labels)
             .x_label_formatter(x_label)
             .y_labels(6)
             .y_label_formatter(&|y| format!("{}", (y * 10.0).round() / 10.0))
             .draw()?;
-        for &(name, colour, ref points) in series {
+        for &(_, colour, ref points) in series {
             let style = colour.filled().stroke_width(2);
             let dot = if points.len() < 30 { 3 } else { 0 };
-            chart
-                .draw_series(LineSeries::new(points.iter().copied(), style).point_size(dot))?
-                .label(name)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+            chart.draw_series(LineSeries::new(points.iter().copied(), style).point_size(dot))?;
         }
-        chart
-            .configure_series_labels()
-            .position(SeriesLabelPosition::UpperLeft)
-            .label_font(("sans-serif", 16))
-            .background_style(WHITE.mix(0.85))
-            .draw()?;
         area.present()?;
     }
-    Ok(Plot { title, svg })
+    let legend = series.iter().map(|&(name, colour, _)| (name, colour));
+    Ok(Plot {
+        title,
+        svg,
+        legend: legend.collect(),
+    })
 }

@@ -35,3 +35,36 @@ async fn the_service_passes_every_scenario() {
         );
     }
 }
+
+#[tokio::test]
+async fn webhooks_get_no_test_order_unless_a_flag_allows_it() {
+    let deployment = Deployment::new().await;
+    let api = deployment
+        .start_with(&[("STOCKLOCK_WEBHOOK_ALLOW_NETWORKS", "127.0.0.0/8")])
+        .await;
+    let receiver = super::mock::serve(axum::Router::new().fallback(async || "")).await;
+    api.post("/v1/webhooks", serde_json::json!({"url": receiver}))
+        .await
+        .expect(201);
+    let folder = tempfile::tempdir().unwrap();
+    let (old, new) = (folder.path().join("old"), folder.path().join("new"));
+    std::fs::write(&old, "the last report").unwrap();
+    let flags = ["--api-key", ADMIN_KEY, "--stock=5", "--html"];
+    for page in [&old, &new] {
+        let output = loadtest(&api.url, &[&flags[..], &[page.to_str().unwrap()]].concat()).await;
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("--allow-webhooks"));
+    }
+    assert_eq!(deployment.count("SELECT count(*) FROM stock").await, 0);
+    assert_eq!(std::fs::read_to_string(&old).unwrap(), "the last report");
+    assert!(!new.exists());
+
+    let allowed = [old.to_str().unwrap(), "--allow-webhooks"];
+    let output = loadtest(&api.url, &[&flags[..], &allowed].concat()).await;
+    assert!(output.status.success(), "{output:?}");
+    assert!(
+        std::fs::read_to_string(&old)
+            .unwrap()
+            .starts_with("<!doctype")
+    );
+}

@@ -92,3 +92,19 @@ async fn mistakes_get_advice() {
         );
     }
 }
+
+#[tokio::test]
+async fn the_report_leads_with_what_was_sold() {
+    for (flaw, headline) in [
+        (Flaw::None, "20 of 20 sold, 0 left"),
+        (Flaw::Undersells, "19 of 20 sold, 1 left"),
+        (Flaw::Oversells, "21 of 20 sold, 1 too many"),
+    ] {
+        let page = tempfile::NamedTempFile::new().unwrap();
+        let output = against(flaw, &["--html", page.path().to_str().unwrap()]).await;
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(text.lines().next(), Some(headline));
+        let page = std::fs::read_to_string(page).unwrap();
+        assert!(page.contains(headline) && page.contains(" UTC<"), "{page}");
+    }
+}
