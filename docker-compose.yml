@@ -1,4 +1,5 @@
-# Postgres, Redis and the service. No secret is built in, so put three in .env first:
+# Postgres, Redis and the service. It needs Docker Compose 2.24 or later.
+# No secret is built in, so put three in .env first:
 #
 #   echo "STOCKLOCK_ADMIN_KEYS=$(openssl rand -hex 24)" >> .env
 #   echo "POSTGRES_PASSWORD=$(openssl rand -hex 24)" >> .env
@@ -9,7 +10,12 @@ name: stocklock
 services:
   stocklock:
     build: .
+    # Every setting in .env reaches the service, except those that `environment` overrides.
+    env_file:
+      - path: .env
+        required: false
     environment:
+      STOCKLOCK_LISTEN: 0.0.0.0:8080
       DATABASE_URL: postgres://stocklock:${POSTGRES_PASSWORD}@postgres/stocklock
       REDIS_URL: redis://:${REDIS_PASSWORD}@redis
       STOCKLOCK_ADMIN_KEYS: ${STOCKLOCK_ADMIN_KEYS:?set it in .env to a secret of 16 characters or more}
@@ -29,7 +35,7 @@ services:
       start_period: 30s
     read_only: true
     cap_drop: [ALL]
-    stop_grace_period: 30s
+    stop_grace_period: 40s
     restart: unless-stopped
 
   postgres:

@@ -1,12 +1,24 @@
 # Sample Prometheus rules. The thresholds suit an on-sale; loosen them for quiet days.
+# They expect a scrape job named `stocklock`. To test them: promtool test rules alerts.test.yml
 groups:
   - name: stocklock
     rules:
+      - alert: StocklockDown
+        # Also fires when service discovery finds no instance at all.
+        expr: absent(up{job="stocklock"} == 1)
+        for: 15s
+        labels: {severity: page}
+        annotations: {summary: "No instance answers"}
+      - alert: StocklockInstanceDown
+        expr: up{job="stocklock"} == 0
+        for: 2m
+        labels: {severity: warn}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
       - alert: StocklockPostgresDown
         expr: stocklock_postgres_up == 0
         for: 15s
         labels: {severity: page}
-        annotations: {summary: "{{ $labels.instance }} cannot reach Postgres, so it cannot sell"}
+        annotations: {summary: "{{ $labels.instance }} cannot write to Postgres, so it cannot sell"}
       - alert: StocklockTurningBuyersAway
         expr: >
           sum(rate(stocklock_commands_total{result=~"overloaded|unavailable|outcome_unknown"}[1m]))

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::CommandFactory;
+use stocklock::embedded::find_program;
 
 use crate::support::{ADMIN_KEY, one_instance};
 
@@ -88,4 +89,49 @@ async fn the_alert_rules_use_only_real_metrics() {
     for name in used {
         assert!(metrics.contains(name), "{name} is not a metric");
     }
+}
+
+async fn promtool(arguments: &[&str]) {
+    let program = find_program(&["promtool"]).expect("no promtool: run scripts/setup");
+    let mut command = tokio::process::Command::new(program);
+    command
+        .args(arguments)
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
+    let output = command.output().await.unwrap();
+    let text = [output.stdout, output.stderr].concat();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&text)
+    );
+}
+
+#[tokio::test]
+async fn the_alert_rules_pass_their_unit_tests() {
+    promtool(&["check", "rules", "docs/alerts.yml"]).await;
+    promtool(&["test", "rules", "docs/alerts.test.yml"]).await;
+    let rules = include_str!("../../docs/alerts.yml").lines();
+    for alert in rules.filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        let tests = include_str!("../../docs/alerts.test.yml");
+        assert!(tests.contains(alert), "{alert} has no test");
+    }
+}
+
+#[tokio::test]
+async fn prometheus_can_read_the_metrics() {
+    let (_deployment, api) = one_instance().await;
+    api.create("gig", 1).await;
+    api.buy("gig", 2).await.expect(409);
+    let (metrics, blocks) = (api.get("/metrics").await.text, tempfile::tempdir().unwrap());
+    // `check metrics` knows only the older format. The importer has the scraper's OpenMetrics
+    // parser, and wants a time on each sample.
+    let timed = |line: &str| match line.starts_with('#') {
+        true => format!("{line}\n"),
+        false => format!("{line} 1\n"),
+    };
+    let file = blocks.path().join("metrics");
+    std::fs::write(&file, metrics.lines().map(timed).collect::<String>()).unwrap();
+    let [file, blocks] = [&file, blocks.path()].map(|path| path.to_str().unwrap());
+    promtool(&["tsdb", "create-blocks-from", "openmetrics", file, blocks]).await;
+    assert!(std::fs::read_dir(blocks).unwrap().count() > 1);
 }
