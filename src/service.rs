@@ -2,18 +2,20 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::engine::{Engine, WriteThread};
 use crate::events::{self, Events};
 use crate::http::{self, Access, App};
-use crate::store::Database;
+use crate::store::{Database, Schema};
 use crate::txlock::{BackendKind, LockOptions, LockSettings, Locks};
 
 /// An on-sale opens with a burst of connections.
@@ -27,11 +29,11 @@ pub struct Settings {
     /// The address to listen on
     #[arg(long, env = "STOCKLOCK_LISTEN", default_value = "127.0.0.1:8080")]
     pub listen: SocketAddr,
-    /// Postgres connections for reads and events; writes have 6 more of their own
+    /// Postgres connections for lists, searches and exports; other work has 20 more
     #[arg(long, env = "STOCKLOCK_READ_CONNECTIONS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..))]
     pub read_connections: u32,
     /// Seconds for a request's head to arrive, an idle connection to stay, or an answer to be read
-    #[arg(long, env = "STOCKLOCK_CLIENT_TIMEOUT", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, env = "STOCKLOCK_CLIENT_TIMEOUT", default_value_t = 75, value_parser = clap::value_parser!(u32).range(1..))]
     pub client_timeout: u32,
     /// redis, sentinel, redlock, postgres, zookeeper or off
     #[arg(
@@ -126,7 +128,10 @@ impl Service {
             sentinel_name: Some(settings.sentinel_name.clone()),
             // Postgres alone keeps sales safe, so they go on while the lock back end is away.
             options: LockOptions {
-                prefix: settings.lock_prefix.clone(),
+                prefix: match Schema::chosen() {
+                    Some(schema) => format!("{}{}:", settings.lock_prefix, schema.name()),
+                    None => settings.lock_prefix.clone(),
+                },
                 fail_open: true,
                 ..LockOptions::default()
             },
@@ -154,6 +159,29 @@ impl Service {
             shutdown,
             thread,
         })
+    }
+
+    /// On SIGTERM, fails readiness for `drain` and then shuts down. Ctrl-C or a second signal
+    /// shuts down at once.
+    pub fn stop_on_signal(&self, drain: Duration) -> std::io::Result<()> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let (draining, shutdown) = (self.app.draining.clone(), self.shutdown.clone());
+        tokio::spawn(async move {
+            let drained = async {
+                terminate.recv().await;
+                tracing::info!(?drain, "draining: not ready, but still serving");
+                draining.store(true, Ordering::Relaxed);
+                let _ = tokio::time::timeout(drain, terminate.recv()).await;
+            };
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                () = drained => {}
+            }
+            tracing::info!("stopping: finishing the requests under way");
+            shutdown.cancel();
+        });
+        Ok(())
     }
 
     /// Serves until shutdown, then finishes accepted requests and releases its locks.

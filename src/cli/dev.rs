@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
 use super::print;
-use super::serve::cancel_on_signal;
 use crate::domain::{self, Code, Command};
 use crate::embedded::{Options, Postgres, Redis, default_data_dir};
 use crate::http::Access;
@@ -36,13 +36,12 @@ pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> 
     let mut redis = Redis::start(Options::in_dir(data_dir.join("redis"))).await?;
     let database_url = postgres.create_database("stocklock").await?;
 
-    let shutdown = CancellationToken::new();
     let service = Service::start(
         &settings,
         &database_url,
         Some(&redis.url()),
         Access::Open,
-        shutdown.clone(),
+        CancellationToken::new(),
     )
     .await?;
     let sample = service
@@ -54,7 +53,7 @@ pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> 
         "cannot add the sample SKU: {}",
         sample.body
     );
-    cancel_on_signal(shutdown)?;
+    service.stop_on_signal(Duration::ZERO)?;
     print(welcome(&format!("http://{}", listener.local_addr()?), &data_dir).as_bytes())?;
 
     service.run(listener).await;

@@ -32,6 +32,8 @@ pub fn start(args: &Args) -> anyhow::Result<()> {
     let filter = EnvFilter::try_new(&args.log).context("STOCKLOCK_LOG is not a level or filter")?;
     // It logs each failed reconnect as an error; the sinks report an outage once.
     let filter = filter.add_directive("lapin=off".parse()?);
+    // It logs each refused connection as an error; the pools report a run of them once.
+    let filter = filter.add_directive("sqlx_core::pool=off".parse()?);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr);

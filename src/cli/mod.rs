@@ -3,6 +3,7 @@
 mod audit;
 mod dev;
 mod export;
+mod failure;
 mod import;
 mod logging;
 mod serve;
@@ -13,6 +14,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::store::Schema;
 
 /// Deducts tickets and inventory without overselling.
 ///
@@ -32,17 +35,17 @@ enum Command {
     /// Serve on private Postgres and Redis children, with data kept between runs
     Dev(dev::Args),
     /// Serve on DATABASE_URL and REDIS_URL, applying any migrations first
-    Serve(serve::Args),
+    Serve(InSchema<serve::Args>),
     /// Sell a fresh SKU out through HTTP and verify it; exit 0 only if everything adds up
     Loadtest(crate::loadtest::Args),
     /// Reproduce each classic locking mistake beside its cure, on private servers
     Lab(crate::lab::Args),
     /// Reconcile counters, orders, ledger and events; exit 1 on a mismatch
-    Audit(audit::Args),
+    Audit(InSchema<audit::Args>),
     /// Create or update SKUs from a CSV file, all or nothing
-    Import(import::Args),
+    Import(InSchema<import::Args>),
     /// Print all SKUs as CSV
-    Export(export::Args),
+    Export(InSchema<export::Args>),
     /// Print the OpenAPI document
     Openapi,
     /// Print a shell completion script
@@ -52,10 +55,29 @@ enum Command {
     },
 }
 
+/// The arguments of a command that can open DATABASE_URL.
+#[derive(clap::Args)]
+struct InSchema<T: clap::Args> {
+    /// The Postgres schema that holds the tables [default: the connection's own, usually public]
+    #[arg(long, env = "STOCKLOCK_SCHEMA")]
+    schema: Option<String>,
+    #[command(flatten)]
+    args: T,
+}
+
+impl<T: clap::Args> InSchema<T> {
+    fn choose_schema(self) -> anyhow::Result<T> {
+        if let Some(name) = self.schema.filter(|name| !name.is_empty()) {
+            name.parse::<Schema>()?.choose()?;
+        }
+        Ok(self.args)
+    }
+}
+
 /// Exits with 1 when a check finds a fault, and with 2 when the command cannot do its job.
 pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        eprintln!("stocklock: {error:#}");
+        eprintln!("stocklock: {}", failure::describe(&error));
         ExitCode::from(2)
     })
 }
@@ -75,12 +97,12 @@ fn run() -> anyhow::Result<ExitCode> {
     tokio::runtime::Runtime::new()?.block_on(async {
         match cli.command {
             Command::Dev(args) => dev::run(args).await,
-            Command::Serve(args) => serve::run(args).await,
+            Command::Serve(args) => serve::run(args.choose_schema()?).await,
             Command::Loadtest(args) => crate::loadtest::run(args).await,
             Command::Lab(args) => crate::lab::run(args).await,
-            Command::Audit(args) => audit::run(args).await,
-            Command::Import(args) => import::run(args).await,
-            Command::Export(args) => export::run(args).await,
+            Command::Audit(args) => audit::run(args.choose_schema()?).await,
+            Command::Import(args) => import::run(args.choose_schema()?).await,
+            Command::Export(args) => export::run(args.choose_schema()?).await,
             Command::Openapi => {
                 print((crate::http::document().to_pretty_json()? + "\n").as_bytes())
             }

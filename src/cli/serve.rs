@@ -1,12 +1,12 @@
 //! `stocklock serve`
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::print;
-use crate::http::{Access, ApiKeys};
+use crate::http::{Access, ApiKeys, Role};
 use crate::service::{self, Service};
 
 #[derive(clap::Args)]
@@ -23,44 +23,38 @@ pub struct Args {
     /// Keys that may read stock, place orders, and read, confirm, extend or cancel one by its id
     #[arg(long, env = "STOCKLOCK_CHECKOUT_KEYS", hide_env_values = true)]
     checkout_keys: Option<String>,
+    /// Keys that may read stock, orders, reports, events and status, and change nothing
+    #[arg(long, env = "STOCKLOCK_READ_KEYS", hide_env_values = true)]
+    read_keys: Option<String>,
+    /// Keys that may read /metrics only
+    #[arg(long, env = "STOCKLOCK_METRICS_KEYS", hide_env_values = true)]
+    metrics_keys: Option<String>,
+    /// Seconds to go on serving after SIGTERM while /readyz fails, for a load balancer to notice
+    #[arg(long, env = "STOCKLOCK_DRAIN_SECONDS", default_value_t = 7)]
+    drain_seconds: u32,
     #[command(flatten)]
     settings: service::Settings,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let keys = ApiKeys::parse(
-        &args.admin_keys.unwrap_or_default(),
-        &args.checkout_keys.unwrap_or_default(),
-    )?;
+    let keys = ApiKeys::parse([
+        (Role::Admin, args.admin_keys),
+        (Role::Checkout, args.checkout_keys),
+        (Role::Read, args.read_keys),
+        (Role::Metrics, args.metrics_keys),
+    ])?;
     let redis_url = args.redis_url.as_deref().filter(|url| !url.is_empty());
-    let shutdown = CancellationToken::new();
     let service = Service::start(
         &args.settings,
         &args.database_url,
         redis_url,
         Access::Keys(keys),
-        shutdown.clone(),
+        CancellationToken::new(),
     )
     .await?;
     let listener = service::listen(args.settings.listen)?;
-    cancel_on_signal(shutdown)?;
+    service.stop_on_signal(Duration::from_secs(args.drain_seconds.into()))?;
     print(format!("Listening on http://{}\n", listener.local_addr()?).as_bytes())?;
     service.run(listener).await;
     Ok(ExitCode::SUCCESS)
-}
-
-pub fn cancel_on_signal(shutdown: CancellationToken) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        tracing::info!("stopping: finishing the requests under way");
-        shutdown.cancel();
-    });
-    Ok(())
 }

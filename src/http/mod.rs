@@ -19,6 +19,7 @@ mod stock;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -27,11 +28,12 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use auth::{Access, ApiKeys};
+pub use auth::{Access, ApiKeys, Role};
 pub use openapi::document;
 pub use server::serve;
 
 use self::gate::Gate;
+use self::operations::LockProbe;
 use crate::domain::{Code, Problem};
 use crate::engine::Engine;
 use crate::events::Events;
@@ -43,7 +45,10 @@ pub struct App {
     pub events: Events,
     lookups: Lookups,
     pub access: Access,
+    /// Set when the instance is about to stop, and wants no new traffic.
+    pub draining: Arc<AtomicBool>,
     lock_backend: BackendKind,
+    lock_probe: LockProbe,
     /// Tells instances apart on the dashboard.
     instance: String,
     audits: Gate,
@@ -66,7 +71,9 @@ impl App {
             engine,
             events,
             access,
+            draining: Arc::default(),
             lock_backend,
+            lock_probe: LockProbe::default(),
             instance: format!("{:08x}", rand::random::<u32>()),
             audits: Gate::new(1, 60),
             imports: Gate::new(1, 60),

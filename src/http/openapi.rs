@@ -1,10 +1,12 @@
 //! The OpenAPI document: what the handlers declare, plus what all of them share.
 
+use axum::http::Method;
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
-use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder, Schema};
 
+use super::Role;
 use crate::domain::{Code, Problem};
 
 #[derive(utoipa::OpenApi)]
@@ -25,12 +27,14 @@ struct Base;
 pub fn document() -> OpenApi {
     let mut document = Base::openapi().merge_from(super::routes().into_openapi());
     let api_key = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(
-        "A key from STOCKLOCK_ADMIN_KEYS or STOCKLOCK_CHECKOUT_KEYS. `stocklock dev` needs none.",
+        "An admin key may make every call. Each call lists the other roles that may: `checkout`, \
+         `read` or `metrics`. `stocklock dev` needs no key.",
     ));
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("api_key", SecurityScheme::Http(api_key.build()));
-    for item in document.paths.paths.values_mut() {
+    for (path, item) in &mut document.paths.paths {
         for operation in item.get.iter_mut() {
+            add_readers(operation, path);
             complete(operation, &[]);
         }
         for operation in [&mut item.post, &mut item.delete].into_iter().flatten() {
@@ -41,6 +45,15 @@ pub fn document() -> OpenApi {
         }
     }
     document
+}
+
+/// A handler declares `admin` or `checkout`; the roles that only read follow from its path.
+fn add_readers(operation: &mut Operation, path: &str) {
+    let readers = [Role::Read, Role::Metrics].into_iter();
+    let readers = readers.filter(|role| role.may_call(Role::Admin, &Method::GET, path));
+    if let Some(security) = &mut operation.security {
+        security.extend(readers.map(|role| SecurityRequirement::new("api_key", [role.name()])));
+    }
 }
 
 /// Adds the errors of a route that needs a key, and examples that work against `stocklock dev`.

@@ -1,20 +1,26 @@
 //! Health, status, metrics and the audit.
 
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
+use tokio::sync::Mutex;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::auth::Admin;
+use super::auth::{Admin, Role};
 use super::respond::ok;
 use super::{Access, App, Routes, State};
 use crate::domain::{Answer, Code, Problem};
 use crate::events;
 use crate::store::audit;
+
+const LOCK_PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -44,11 +50,19 @@ struct LockHealth {
     healthy: bool,
 }
 
+/// When the lock back end was last tried. Readiness needs no key, so it must not take a lock per call.
+pub type LockProbe = Mutex<Option<Instant>>;
+
 impl LockHealth {
     async fn of(app: &App) -> Self {
+        let mut last = app.lock_probe.lock().await;
+        if last.is_none_or(|last| last.elapsed() > LOCK_PROBE_INTERVAL) {
+            *last = Some(Instant::now());
+            app.engine.lock_is_healthy().await;
+        }
         Self {
             backend: app.lock_backend.name(),
-            healthy: app.engine.lock_is_healthy().await,
+            healthy: app.engine.locks.is_healthy(),
         }
     }
 }
@@ -61,13 +75,17 @@ struct Readiness {
 
 /// Whether this instance can sell
 ///
-/// It needs a Postgres primary. It does not need its lock back end, whose health is in the body.
+/// It needs a Postgres that takes writes, and must not be about to stop. It does not need its lock
+/// back end, whose health is in the body.
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses(
     (status = 200, description = "Ready", body = Readiness),
     (status = 503, description = "`unavailable`", body = Problem, content_type = "application/problem+json")))]
 async fn readiness(app: State) -> Result<Answer, Problem> {
-    if !app.lookups.is_writable().await? {
-        return Err(Code::Unavailable.because("Postgres is read-only"));
+    if app.draining.load(Ordering::Relaxed) {
+        return Err(Code::Unavailable.because("this instance is about to stop"));
+    }
+    if let Some(fault) = app.lookups.write_fault().await? {
+        return Err(Code::Unavailable.because(fault.to_string()));
     }
     Ok(ok(&Readiness {
         ok: true,
@@ -81,6 +99,10 @@ struct Status<'a> {
     dev: bool,
     version: &'static str,
     instance: &'a str,
+    /// The role of the API key that asked.
+    role: Role,
+    /// Why Postgres takes no sale now, or null.
+    write_fault: Option<String>,
     lock: LockHealth,
     #[serde(flatten)]
     #[schema(inline)]
@@ -90,20 +112,33 @@ struct Status<'a> {
 /// This instance, its lock back end and the event backlog
 #[utoipa::path(get, path = "/v1/status", tag = "operations", security(("api_key" = ["admin"])),
     responses((status = 200, description = "The status", body = Status)))]
-async fn get_status(app: State, _: Admin) -> Result<Answer, Problem> {
+async fn get_status(app: State, Admin(client): Admin) -> Result<Answer, Problem> {
+    let fault = app.lookups.write_fault().await?;
     Ok(ok(&Status {
         dev: matches!(app.access, Access::Open),
         version: env!("CARGO_PKG_VERSION"),
         instance: &app.instance,
+        role: client.role,
+        write_fault: fault.map(|fault| fault.to_string()),
         lock: LockHealth::of(&app).await,
-        events: app.events.status().await?,
+        events: events_status(&app, client.role).await?,
     }))
+}
+
+/// A read key sees no webhook, whose address can be a secret.
+async fn events_status(app: &App, role: Role) -> Result<events::Status, Problem> {
+    let mut status = app.events.status().await?;
+    if role == Role::Read {
+        let is_webhook = |name: &str| uuid::Uuid::try_parse(name).is_ok();
+        status.sinks.retain(|sink| !is_webhook(&sink.name));
+    }
+    Ok(status)
 }
 
 /// Prometheus metrics of this instance
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(("api_key" = ["admin"])),
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
-async fn get_metrics(app: State, _: Admin) -> Result<Response, Problem> {
+async fn get_metrics(app: State, Admin(client): Admin) -> Result<Response, Problem> {
     let mut snapshot = Registry::with_prefix("stocklock");
     let stats = app.engine.locks.stats();
     for (name, help, count) in [
@@ -134,14 +169,18 @@ async fn get_metrics(app: State, _: Admin) -> Result<Response, Problem> {
     let waited = ConstCounter::new(stats.total_wait.as_secs_f64());
     snapshot.register("lock_wait_seconds", "Time spent waiting for locks", waited);
     // The rest of the metrics matter most while Postgres is away.
-    let events = app.events.status().await;
+    let (events, fault) = tokio::join!(events_status(&app, client.role), app.lookups.write_fault());
     for (name, help, is_up) in [
         (
             "lock_up",
             "Whether the lock back end answers",
             LockHealth::of(&app).await.healthy,
         ),
-        ("postgres_up", "Whether Postgres answers", events.is_ok()),
+        (
+            "postgres_up",
+            "Whether Postgres answers and takes writes",
+            matches!(fault, Ok(None)),
+        ),
     ] {
         snapshot.register(name, help, ConstGauge::new(i64::from(is_up)));
     }

@@ -8,13 +8,13 @@ use uuid::Uuid;
 use self::coalesce::Coalesced;
 use self::stock::{StockJson, stocks};
 use crate::domain::{Map, Problem, Sku, to_json};
-use crate::store::{Pool, load};
+use crate::store::{Pool, WriteFault, load};
 
 pub struct Lookups {
     stocks: Coalesced<Sku, StockJson>,
     orders: Coalesced<Uuid, String>,
     /// Readiness needs no key, so a flood of checks must not become a flood of queries.
-    writable: Coalesced<(), bool>,
+    write_fault: Coalesced<(), WriteFault>,
 }
 
 impl Lookups {
@@ -22,7 +22,7 @@ impl Lookups {
         Self {
             stocks: Coalesced::spawn(pool.clone(), stocks),
             orders: Coalesced::spawn(pool.clone(), orders),
-            writable: Coalesced::spawn(pool.clone(), writable),
+            write_fault: Coalesced::spawn(pool.clone(), write_fault),
         }
     }
 
@@ -33,8 +33,8 @@ impl Lookups {
             .ok_or_else(|| Problem::no_such_sku(sku))
     }
 
-    pub async fn is_writable(&self) -> Result<bool, Problem> {
-        Ok(self.writable.get(()).await? == Some(true))
+    pub async fn write_fault(&self) -> Result<Option<WriteFault>, Problem> {
+        self.write_fault.get(()).await
     }
 
     pub async fn order(&self, id: Uuid) -> Result<String, Problem> {
@@ -53,7 +53,7 @@ async fn orders(pool: Pool, ids: Vec<Uuid>) -> sqlx::Result<Map<Uuid, String>> {
         .collect())
 }
 
-async fn writable(pool: Pool, _: Vec<()>) -> sqlx::Result<Map<(), bool>> {
-    let is_writable = pool.run(async |db| load::is_writable(db).await).await?;
-    Ok(Map::from_iter([((), is_writable)]))
+async fn write_fault(pool: Pool, _: Vec<()>) -> sqlx::Result<Map<(), WriteFault>> {
+    let fault = pool.write_fault().await?;
+    Ok(Map::from_iter(fault.map(|fault| ((), fault))))
 }

@@ -15,7 +15,7 @@ pub mod stock;
 mod write;
 
 pub use begin::BEGIN_WRITE;
-pub use database::{Database, Installation, Pool};
+pub use database::{Database, Installation, Pool, Schema, WriteFault};
 pub use failure::Failure;
 pub use halves::Halves;
 pub use write::Write;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use sqlx::postgres::PgPoolOptions;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 
 use super::{ConfigError, LockOptions, Locks, RedisHandle};
 
@@ -126,10 +126,14 @@ impl Locks {
             BackendKind::Sentinel => Self::redis(settings.sentinel()?, options),
             BackendKind::Redlock => Self::redlock(&settings.urls, options),
             BackendKind::Postgres => {
+                let server: PgConnectOptions = settings
+                    .one_url(&settings.database_url)?
+                    .parse()
+                    .map_err(|_| ConfigError("the lock's Postgres URL is invalid".into()))?;
+                // PgBouncer refuses start-up parameters that it does not know.
                 let pool = PgPoolOptions::new()
                     .max_connections(POSTGRES_CONNECTIONS)
-                    .connect_lazy(settings.one_url(&settings.database_url)?)
-                    .map_err(|_| ConfigError("the lock's Postgres URL is invalid".into()))?;
+                    .connect_lazy_with(server.extra_float_digits(None));
                 Self::postgres(pool, options)
             }
             #[cfg(feature = "zookeeper")]

@@ -1,7 +1,9 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN_KEY, CHECKOUT_KEY, Deployment, Reply, one_instance, order_of};
+use crate::support::{
+    ADMIN_KEY, CHECKOUT_KEY, Deployment, METRICS_KEY, READ_KEY, Reply, one_instance, order_of,
+};
 
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 const FOR_CHECKOUT: [&str; 8] = [
@@ -14,6 +16,12 @@ const FOR_CHECKOUT: [&str; 8] = [
     "extend_order",
     "cancel_order",
 ];
+
+/// What support staff need. Webhooks, sinks and the audit are not among them.
+fn is_for_readers(method: &Method, template: &str) -> bool {
+    let closed = ["/v1/webhooks", "/v1/sinks", "/v1/audit"];
+    method == Method::GET && !closed.iter().any(|root| template.starts_with(root))
+}
 
 #[tokio::test]
 async fn every_route_in_the_spec_asks_for_the_right_key() {
@@ -40,14 +48,20 @@ async fn every_route_in_the_spec_asks_for_the_right_key() {
                 .await
                 .expect_problem(401, "unauthorized");
             let for_checkout = FOR_CHECKOUT.contains(&operation["operationId"].as_str().unwrap());
-            assert_eq!(
-                call(CHECKOUT_KEY).await.status == 403,
-                !for_checkout,
-                "{method} {path}"
-            );
+            let mut security = vec![json!({"api_key": ["admin"]})];
+            for (role, key, may) in [
+                ("checkout", CHECKOUT_KEY, for_checkout),
+                ("read", READ_KEY, is_for_readers(&method, template)),
+                ("metrics", METRICS_KEY, template == "/metrics"),
+            ] {
+                let status = call(key).await.status;
+                assert_ne!(status, 401);
+                assert_eq!(status != 403, may, "{role}: {method} {path}");
+                security.extend(may.then(|| json!({"api_key": [role]})));
+            }
             assert_eq!(
                 operation["security"],
-                json!([{"api_key": [if for_checkout { "checkout" } else { "admin" }]}])
+                json!(security[usize::from(for_checkout)..])
             );
             assert!(
                 ![401, 403, 405].contains(&call(ADMIN_KEY).await.status),
@@ -63,6 +77,55 @@ async fn every_route_in_the_spec_asks_for_the_right_key() {
     );
     stranger.get("/docs/").await.expect(200);
     stranger.get("/").await.expect(200);
+}
+
+#[tokio::test]
+async fn the_status_names_the_role_and_hides_webhooks_from_a_read_key() {
+    let deployment = Deployment::new().await;
+    let api = deployment
+        .start_with(&[("STOCKLOCK_WEBHOOK_ALLOW_NETWORKS", "127.0.0.0/8")])
+        .await;
+    let hook = json!({"url": format!("{}/secret-path", api.url)});
+    let hook = api.post("/v1/webhooks", hook).await.expect(201);
+    let (id, reader) = (hook["id"].as_str().unwrap(), api.with_key(READ_KEY));
+    for (path, sign) in [("/v1/status", id), ("/metrics", "sink=\"webhook")] {
+        assert!(api.get(path).await.text.contains(sign));
+        let seen = reader.get(path).await.expect(200).text;
+        assert!(seen.contains("redis") && !seen.contains(sign) && !seen.contains("secret-path"));
+    }
+    assert_eq!(api.get("/v1/status").await["role"], "admin");
+    assert_eq!(reader.get("/v1/status").await["role"], "read");
+}
+
+#[tokio::test]
+async fn json_logs_have_the_request_id_and_the_traceparent_as_plain_text() {
+    let (deployment, log) = (
+        Deployment::new().await,
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    let mut command = deployment.command(&["serve", "--log=stocklock=debug", "--log-format=json"]);
+    command.stderr(log.reopen().unwrap());
+    let api = crate::support::Instance::start(command).await;
+    let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let request = || api.request(Method::GET, "/healthz");
+    Reply::to(request().header("x-request-id", "plain")).await;
+    Reply::to(
+        request()
+            .header("x-request-id", "traced")
+            .header("traceparent", traceparent),
+    )
+    .await;
+    let log = std::fs::read_to_string(log).unwrap();
+    let spans: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["span"].take())
+        .filter(|span| span["name"] == "request")
+        .map(|span| json!([span["id"], span["traceparent"]]))
+        .collect();
+    assert_eq!(
+        spans,
+        [json!(["plain", null]), json!(["traced", traceparent])]
+    );
 }
 
 #[tokio::test]
@@ -283,7 +346,9 @@ async fn serve_says_why_it_will_not_start_and_shows_no_secret() {
     assert!(
         refusal(&[
             ("STOCKLOCK_ADMIN_KEYS", ""),
-            ("STOCKLOCK_CHECKOUT_KEYS", "")
+            ("STOCKLOCK_CHECKOUT_KEYS", ""),
+            ("STOCKLOCK_READ_KEYS", ""),
+            ("STOCKLOCK_METRICS_KEYS", "")
         ])
         .await
         .contains("no API key")
@@ -293,15 +358,19 @@ async fn serve_says_why_it_will_not_start_and_shows_no_secret() {
             .await
             .contains("shorter than 16")
     );
+    let unnamed = "hunter2-0123456789,hunter2-9876543210";
+    assert!(
+        refusal(&[("STOCKLOCK_CHECKOUT_KEYS", unnamed)])
+            .await
+            .contains("`checkout:OLD,checkout:NEW`")
+    );
     let nobody_listens = format!(
         "postgres://u:hunter2@127.0.0.1:{}/x",
         stocklock::embedded::free_port().unwrap()
     );
-    assert!(
-        refusal(&[("DATABASE_URL", &nobody_listens)])
-            .await
-            .contains("cannot connect")
-    );
+    let message = refusal(&[("DATABASE_URL", &nobody_listens)]).await;
+    assert!(message.contains("cannot connect"), "{message}");
+    assert_eq!(message.matches("refused").count(), 1, "{message}");
     let mut no_database: reqwest::Url = deployment.database_url.parse().unwrap();
     no_database.set_path("absent");
     let message = refusal(&[("DATABASE_URL", no_database.as_str())]).await;
@@ -321,6 +390,11 @@ async fn serve_says_why_it_will_not_start_and_shows_no_secret() {
         )])
         .await
         .contains("--listen")
+    );
+    deployment.sql("ALTER TABLE ledger RENAME TO gone").await;
+    assert_eq!(
+        deployment.refusal(&["audit"], &[]).await,
+        "stocklock: relation \"ledger\" does not exist\n"
     );
     deployment
         .sql("INSERT INTO _sqlx_migrations VALUES (9999, 'future', now(), true, '', 0)")

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::servers::eventually;
-use crate::support::{ADMIN_KEY, Api, Deployment, one_instance, order_of, rush};
+use crate::support::{ADMIN_KEY, Api, Deployment, Proxy, one_instance, order_of, rush};
 
 async fn send(api: &Api, bytes: &str) -> TcpStream {
     let mut socket = TcpStream::connect(api.url.trim_start_matches("http://"))
@@ -145,4 +145,54 @@ async fn stalled_uploads_do_not_keep_other_batches_out() {
     api.post("/v1/orders/batch", json!({"orders": [{}]}))
         .await
         .expect(200);
+}
+
+#[tokio::test]
+async fn readiness_and_single_reads_do_not_wait_behind_lists() {
+    let (deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    let order = api.buy("gig", 1).await.expect(201);
+    // Only the lists of movements need this table, so they take every connection that they can.
+    let mut blocker = deployment.db.begin().await.unwrap();
+    sqlx::query("LOCK TABLE ledger")
+        .execute(&mut *blocker)
+        .await
+        .unwrap();
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    let lists = futures_util::future::join_all((0..160).map(async |_| {
+        loop {
+            api.get("/v1/stock/gig/movements").await;
+        }
+    }));
+    let meanwhile = async {
+        eventually("the lists have their connections", async || {
+            deployment.count(waiting).await >= 10
+        })
+        .await;
+        for path in [
+            "/readyz",
+            "/v1/stock/gig",
+            &order.order_path(""),
+            "/v1/status",
+        ] {
+            api.get(path).await.expect(200);
+        }
+    };
+    tokio::select! {
+        () = meanwhile => {}
+        _ = lists => unreachable!(),
+    }
+}
+
+#[tokio::test]
+async fn readiness_takes_no_lock_per_call() {
+    let deployment = Deployment::new().await;
+    let redis = Proxy::start(&deployment.redis.url(), deployment.redis.port()).await;
+    let api = deployment
+        .start_with(&[("REDIS_URL", &redis.url), ("STOCKLOCK_EVENT_STREAM", "")])
+        .await;
+    for _ in 0..300 {
+        api.get("/readyz").await.expect(200);
+    }
+    assert!((1..150).contains(&redis.take_exchanges()));
 }

@@ -6,7 +6,7 @@ use stocklock::embedded::find_program;
 use crate::servers::{self, PgBouncer, PostgresPair, eventually};
 use crate::support::{Api, Deployment, Instance, Proxy, count_status, order_of, rush};
 
-async fn behind_a_proxy(deployment: &Deployment, port: u16) -> (Proxy, Instance) {
+pub async fn behind_a_proxy(deployment: &Deployment, port: u16) -> (Proxy, Instance) {
     let proxy = Proxy::start(&deployment.database_url, port).await;
     let instance = deployment.start_with(&[("DATABASE_URL", &proxy.url)]).await;
     instance.create("gig", 1000).await;
@@ -104,8 +104,14 @@ async fn black_holed_connections_are_given_up_and_replaced() {
 #[tokio::test]
 async fn two_instances_sell_out_through_pgbouncer_in_transaction_mode() {
     let pgbouncer = PgBouncer::start(servers::shared_postgres().await).await;
-    let deployment = Deployment::on(pgbouncer.pooled(&servers::database().await)).await;
-    let instances = deployment.start_two().await;
+    let deployment = Deployment::new().await;
+    let pooled = pgbouncer.pooled(&deployment.database_url);
+    let settings = [("DATABASE_URL", &*pooled)];
+    let instances: [Instance; 2] = tokio::join!(
+        deployment.start_with(&settings),
+        deployment.start_with(&settings)
+    )
+    .into();
     instances[0].create("gig", 100).await;
     let replies = rush(300, |n| instances[n % 2].buy("gig", 1)).await;
     assert_eq!(
@@ -120,6 +126,25 @@ async fn two_instances_sell_out_through_pgbouncer_in_transaction_mode() {
         100
     );
     instances[1].assert_audit_is_clean().await;
+}
+
+#[tokio::test]
+async fn the_postgres_lock_works_through_a_default_pgbouncer() {
+    let pgbouncer = PgBouncer::start(servers::shared_postgres().await).await;
+    let deployment = Deployment::new().await;
+    let pooled = pgbouncer.pooled(&deployment.database_url);
+    let settings = [
+        ("DATABASE_URL", &*pooled),
+        ("STOCKLOCK_LOCK_BACKEND", "postgres"),
+    ];
+    let api = deployment.start_with(&settings).await;
+    eventually("the lock is healthy", async || {
+        api.get("/readyz").await["lock"]["healthy"] == true
+    })
+    .await;
+    api.create("gig", 1000).await;
+    buy_fifty(&api).await;
+    assert!(api.metric("lock_acquisitions_total").await > 0.0);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Real servers for tests. Each helper panics if its server cannot start.
 
 mod failover;
+mod haproxy;
 mod pgbouncer;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
@@ -12,6 +13,7 @@ use stocklock::embedded::{Options, Postgres, Redis};
 use tokio::sync::OnceCell;
 
 pub use failover::{PostgresPair, RedisPair};
+pub use haproxy::haproxy;
 pub use pgbouncer::PgBouncer;
 #[cfg(feature = "rabbitmq")]
 pub use rabbitmq::RabbitMq;

@@ -26,8 +26,7 @@ impl PgBouncer {
              auth_type = plain\n\
              auth_file = {}\n\
              pool_mode = transaction\n\
-             max_prepared_statements = 200\n\
-             ignore_startup_parameters = extra_float_digits\n",
+             max_prepared_statements = 200\n",
             users.unwrap().display()
         );
         let launch = Launch {

@@ -1,6 +1,7 @@
 //! Real `stocklock serve` processes on a fresh database, and a client for them.
 
 mod api;
+mod backends;
 mod guards;
 mod instance;
 mod proxy;
@@ -10,12 +11,15 @@ use sqlx::PgPool;
 use stocklock::embedded::Redis;
 
 pub use api::{Api, Reply, order_of};
+pub use backends::BackendWatch;
 pub use guards::Guards;
 pub use instance::{Instance, stocklock};
 pub use proxy::Proxy;
 
 pub const ADMIN_KEY: &str = "admin-key-0123456789";
 pub const CHECKOUT_KEY: &str = "checkout-key-0123456789";
+pub const READ_KEY: &str = "read-key-0123456789";
+pub const METRICS_KEY: &str = "metrics-key-0123456789";
 
 /// A database and a Redis that any number of instances can share.
 pub struct Deployment {
@@ -64,8 +68,44 @@ impl Deployment {
             .env("REDIS_URL", self.redis.url())
             .env("STOCKLOCK_LISTEN", "127.0.0.1:0")
             .env("STOCKLOCK_ADMIN_KEYS", ADMIN_KEY)
-            .env("STOCKLOCK_CHECKOUT_KEYS", CHECKOUT_KEY);
+            .env("STOCKLOCK_CHECKOUT_KEYS", CHECKOUT_KEY)
+            .env("STOCKLOCK_READ_KEYS", READ_KEY)
+            .env("STOCKLOCK_METRICS_KEYS", METRICS_KEY)
+            .env("STOCKLOCK_DRAIN_SECONDS", "0");
         command
+    }
+
+    /// Runs a command that must fail to do its job, and returns what it says.
+    pub async fn refusal(&self, arguments: &[&str], settings: &[(&str, &str)]) -> String {
+        let mut command = self.command(arguments);
+        let output = command.envs(settings.iter().copied()).output();
+        let output = tokio::time::timeout(std::time::Duration::from_secs(60), output).await;
+        let output = output.expect("it did not refuse").unwrap();
+        assert_eq!(output.status.code(), Some(2), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// Only new connections see the change, so a spell begins by ending those of the instances.
+    pub async fn set_read_only(&self, is_read_only: bool) {
+        self.sql(&format!(
+            "BEGIN READ WRITE;
+             DO $$ BEGIN EXECUTE format(
+                 'ALTER DATABASE %I SET default_transaction_read_only = {is_read_only}', current_database());
+             END $$;
+             COMMIT"
+        ))
+        .await;
+        if is_read_only {
+            self.disconnect_instances().await;
+        }
+    }
+
+    pub async fn disconnect_instances(&self) {
+        self.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+             WHERE datname = current_database() AND application_name LIKE 'stocklock%'",
+        )
+        .await;
     }
 
     pub async fn sql(&self, sql: &str) {

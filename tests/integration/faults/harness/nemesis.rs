@@ -7,12 +7,12 @@ use nix::sys::signal::Signal;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
-use stocklock::embedded::Postgres;
+use stocklock::embedded::{Postgres, Redis};
 use stocklock::txlock::RedisHandle;
 use tokio::time::sleep;
 
-use crate::servers;
-use crate::support::{Api, Deployment, Guards, Instance, Proxy};
+use crate::servers::{self, eventually};
+use crate::support::{Api, BackendWatch, Deployment, Guards, Instance, Proxy};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -21,18 +21,24 @@ pub enum Fault {
     KillPostgres,
     LoseCommitReply,
     BlackHole,
+    ReadOnlySpell,
+    LockTable,
+    SmallRedis,
     KillRedis,
     FreezeRedis,
     WipeRedis,
 }
 
-pub const FAULTS: [Fault; 9] = [
+pub const FAULTS: [Fault; 12] = [
     Fault::EndInstance(Signal::SIGKILL),
     Fault::EndInstance(Signal::SIGTERM),
     Fault::FreezeInstance,
     Fault::KillPostgres,
     Fault::LoseCommitReply,
     Fault::BlackHole,
+    Fault::ReadOnlySpell,
+    Fault::LockTable,
+    Fault::SmallRedis,
     Fault::KillRedis,
     Fault::FreezeRedis,
     Fault::WipeRedis,
@@ -92,6 +98,7 @@ impl Cluster {
     pub async fn torment(&mut self, seed: u64, faults: &[Fault], progress: impl Fn() -> f64) {
         let (mut random, mut faults) = (StdRng::seed_from_u64(seed), faults.to_vec());
         faults.shuffle(&mut random);
+        let backends = BackendWatch::start(&self.deployment);
         let steps = faults.len() as f64 + 1.0;
         for (fault, step) in faults.into_iter().map(Some).chain([None]).zip(1..) {
             while progress() < f64::from(step) / steps {
@@ -100,8 +107,26 @@ impl Cluster {
             if let Some(fault) = fault {
                 sleep(Duration::from_millis(random.random_range(0..300))).await;
                 self.strike(fault, &mut random).await;
+                self.until_sales_resume(fault).await;
+                backends.assert_within_limits();
             }
         }
+    }
+
+    /// Every instance commits again, and a client gets a new order.
+    async fn until_sales_resume(&self, fault: Fault) {
+        let what = format!("sales resume after {fault:?}");
+        for instance in &self.instances {
+            // A refusal is stored under its key, and changes nothing that the checks compare.
+            eventually(&what, async || {
+                instance.buy("shirt", 1_000_000).await.status == 409
+            })
+            .await;
+            eventually(&what, async || instance.get("/readyz").await.status == 200).await;
+        }
+        let orders = async || self.deployment.count("SELECT count(*) FROM orders").await;
+        let before = orders().await;
+        eventually(&what, async || orders().await > before).await;
     }
 
     async fn strike(&mut self, fault: Fault, random: &mut StdRng) {
@@ -126,6 +151,27 @@ impl Cluster {
             }
             Fault::LoseCommitReply => self.proxies.iter().for_each(Proxy::lose_next_commit_reply),
             Fault::BlackHole => self.proxies[victim].black_hole(),
+            Fault::ReadOnlySpell => {
+                self.deployment.set_read_only(true).await;
+                outage.await;
+                self.deployment.set_read_only(false).await;
+            }
+            Fault::LockTable => {
+                let mut blocker = self.deployment.db.begin().await.unwrap();
+                let lock = sqlx::query("LOCK TABLE stock").execute(&mut *blocker);
+                lock.await.unwrap();
+                outage.await;
+                // So that some spells outlast the timeout of a query.
+                sleep(Duration::from_secs(3)).await;
+                blocker.rollback().await.unwrap();
+            }
+            Fault::SmallRedis => {
+                tell(redis, &["CONFIG", "SET", "maxmemory", "1mb"]).await;
+                outage.await;
+                tell(redis, &["CONFIG", "SET", "maxmemory", "0"]).await;
+                // The stream may be trimmed to fit. Without it, the relay sends every event again.
+                tell(redis, &["FLUSHALL"]).await;
+            }
             Fault::KillRedis => {
                 redis.kill().await.unwrap();
                 outage.await;
@@ -136,12 +182,18 @@ impl Cluster {
                 outage.await;
                 redis.signal(Signal::SIGCONT).unwrap();
             }
-            Fault::WipeRedis => {
-                let mut redis = RedisHandle::open(&redis.url())
-                    .unwrap()
-                    .with_timeout(Duration::from_secs(30));
-                redis::cmd("FLUSHALL").exec_async(&mut redis).await.unwrap();
-            }
+            Fault::WipeRedis => tell(redis, &["FLUSHALL"]).await,
         }
     }
+}
+
+async fn tell(redis: &Redis, command: &[&str]) {
+    let mut redis = RedisHandle::open(&redis.url())
+        .unwrap()
+        .with_timeout(Duration::from_secs(30));
+    redis::Cmd::new()
+        .arg(command)
+        .exec_async(&mut redis)
+        .await
+        .unwrap();
 }
