@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use super::columns::SKU;
 use super::sheet::{Faults, Row};
-use crate::domain::{Books, Code, Sku};
+use crate::domain::{Code, Sku, WorkingSet};
 use crate::store::stock;
 
 const SUM_LABELS: [&str; 9] = [
@@ -19,7 +19,7 @@ const SUM_LABELS: [&str; 9] = [
     "suma",
 ];
 
-pub async fn find(db: &mut PgConnection, rows: &[Row], books: &Books) -> sqlx::Result<Faults> {
+pub async fn find(db: &mut PgConnection, rows: &[Row], books: &WorkingSet) -> sqlx::Result<Faults> {
     let new = rows
         .iter()
         .filter(|row| !books.stocks.contains_key(&row.sku));

@@ -8,10 +8,13 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Connection, Executor, PgConnection};
 use utoipa::ToSchema;
 
+use super::accidents;
+use super::columns::SKU;
 use super::sheet::{self, Faults, Row, Sheet};
-use super::{accidents, columns};
-use crate::domain::{Answer, Books, Code, Decision, Problem, Sku, decide};
-use crate::engine::load_bystanders;
+use crate::domain::{
+    BrokenInvariant, Changes, Code, Decision, Imported, LastCount, Map, Outcome, Problem, Request,
+    Sku, Success, WorkingSet, decide,
+};
 use crate::store::load::{self, Rows};
 use crate::store::{BEGIN_WRITE, Database, Write};
 
@@ -66,20 +69,24 @@ pub async fn import(
 
     let work = async {
         let mut connection = database.writes.connect().await?;
-        let mut statuses = pass(&mut connection, &rows, Rows::Read).await?;
+        let mut decided = pass(&mut connection, &rows, Rows::Read).await?;
         if !options.dry_run {
-            let mut changes = statuses.iter().map(|status| *status != UNCHANGED);
-            rows.retain(|_| changes.next().unwrap_or(true));
-            statuses = apply(&mut connection, &rows).await?;
+            let mut results = decided.results.iter();
+            rows.retain(|_| results.next() != Some(&Imported::Unchanged));
+            for row in &rows {
+                decided.counts.remove(&row.sku);
+            }
+            decided.results = apply(&mut connection, &rows, decided.counts).await?;
         }
         let _ = connection.close().await;
-        Ok::<_, Problem>(statuses)
+        Ok::<_, Problem>(decided.results)
     };
-    let statuses = tokio::time::timeout(LONGEST, work)
+    let results = tokio::time::timeout(LONGEST, work)
         .await
         .map_err(|_| Problem::outcome_unknown())??;
-    let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
-    let (created, updated) = (count(CREATED), count(UPDATED));
+    let count = |wanted| results.iter().filter(|result| **result == wanted).count();
+    let created = count(Imported::Created);
+    let updated = results.len() - created - count(Imported::Unchanged);
     Ok(Report {
         dry_run: options.dry_run,
         rows: total,
@@ -90,9 +97,12 @@ pub async fn import(
     })
 }
 
-const CREATED: u16 = 201;
-const UPDATED: u16 = 200;
-const UNCHANGED: u16 = 204;
+#[derive(Default)]
+struct Decided {
+    /// One per row.
+    results: Vec<Imported>,
+    counts: Map<Sku, LastCount>,
+}
 
 fn parse(file: &[u8], encoding: &'static Encoding) -> Result<Sheet, Problem> {
     let (text, encoding, has_errors) = encoding.decode(file);
@@ -105,8 +115,13 @@ fn parse(file: &[u8], encoding: &'static Encoding) -> Result<Sheet, Problem> {
     sheet::read(&text)
 }
 
-async fn apply(db: &mut PgConnection, rows: &[Row]) -> Result<Vec<u16>, Problem> {
-    if rows.is_empty() {
+/// `counts` are those of the unchanged rows, whose times are stored without their stock rows.
+async fn apply(
+    db: &mut PgConnection,
+    rows: &[Row],
+    counts: Map<Sku, LastCount>,
+) -> Result<Vec<Imported>, Problem> {
+    if rows.is_empty() && counts.is_empty() {
         return Ok(Vec::new());
     }
     let mut transaction = db.begin_with(BEGIN_WRITE).await?;
@@ -115,43 +130,61 @@ async fn apply(db: &mut PgConnection, rows: &[Row]) -> Result<Vec<u16>, Problem>
         .execute("SET LOCAL lock_timeout = 10000")
         .await?;
     load::lock_catalogue(&mut transaction).await?;
-    let statuses = pass(&mut transaction, rows, Rows::Locked).await?;
+    if !counts.is_empty() {
+        let changes = Changes {
+            counts,
+            ..Changes::default()
+        };
+        let write = Write::new(&WorkingSet::default(), &changes, std::iter::empty())?;
+        send(&mut transaction, Some(write)).await?;
+    }
+    let decided = pass(&mut transaction, rows, Rows::Locked).await?;
     transaction.commit().await.map_err(|error| {
         tracing::warn!(%error, "an import's commit was not acknowledged");
         Problem::outcome_unknown()
     })?;
-    Ok(statuses)
+    Ok(decided.results)
 }
 
-/// Decides every row and returns its status. With the rows locked, it also writes them.
-async fn pass(db: &mut PgConnection, rows: &[Row], access: Rows) -> Result<Vec<u16>, Problem> {
-    let mut books = load_books(db, rows, access).await?;
+/// Decides every row. With the rows locked, it also writes them.
+async fn pass(db: &mut PgConnection, rows: &[Row], access: Rows) -> Result<Decided, Problem> {
+    let mut set = load_rows(db, rows, access).await?;
     let mut faults = match access {
-        Rows::Read => accidents::find(db, rows, &books).await?,
+        Rows::Read => accidents::find(db, rows, &set).await?,
         Rows::Locked => Faults::default(),
     };
-    let mut statuses = Vec::with_capacity(rows.len());
+    let mut decided = Decided::default();
     let mut previous = None;
     for chunk in rows.chunks(CHUNK) {
         let deciding = async {
             tokio::task::yield_now().await;
-            let Decision { answers, changes } =
-                decide(&mut books, chunk.iter().map(|row| &row.request));
-            for (row, answer) in chunk.iter().zip(&answers) {
-                note_refusal(&mut faults, row, answer);
-                statuses.push(answer.status);
+            let Decision { outcomes, changes } =
+                decide(&mut set, chunk.iter().map(|row| &row.request))?;
+            for (row, outcome) in chunk.iter().zip(outcomes) {
+                match outcome {
+                    Outcome::Succeeded(Success::Imported(result)) => decided.results.push(result),
+                    Outcome::Refused(problem) => {
+                        let column = problem.field.unwrap_or(SKU);
+                        faults.add(
+                            row.number,
+                            column,
+                            problem.code,
+                            problem.detail_without_field(),
+                        );
+                    }
+                    other => return Err(BrokenInvariant(format!("a row gave {other:?}")).into()),
+                }
             }
-            let changed = changes
-                .stocks
-                .keys()
-                .filter_map(|sku| books.stocks.get(sku));
-            Ok((access == Rows::Locked).then(|| Write::new(&books, &changes, changed)))
+            let changed = changes.stocks.keys().filter_map(|sku| set.stocks.get(sku));
+            let write = (access == Rows::Locked).then(|| Write::new(&set, &changes, changed));
+            decided.counts.extend(changes.counts);
+            Ok(write.transpose()?)
         };
         // Postgres writes one chunk while the next is decided.
         ((), previous) = tokio::try_join!(send(db, previous.take()), deciding)?;
     }
     send(db, previous).await?;
-    faults.into_result().map(|()| statuses)
+    faults.into_result().map(|()| decided)
 }
 
 async fn send(db: &mut PgConnection, write: Option<Write>) -> Result<(), Problem> {
@@ -165,41 +198,34 @@ async fn send(db: &mut PgConnection, write: Option<Write>) -> Result<(), Problem
     Ok(())
 }
 
-async fn load_books(db: &mut PgConnection, rows: &[Row], access: Rows) -> sqlx::Result<Books> {
-    let mut books = Books::default();
-    let mut skus: Vec<Sku> = rows.iter().map(|row| row.sku.clone()).collect();
+async fn load_rows(db: &mut PgConnection, rows: &[Row], access: Rows) -> sqlx::Result<WorkingSet> {
+    let mut set = WorkingSet::default();
+    let choices = rows
+        .iter()
+        .filter_map(|row| row.request.command.choice_joined());
+    let mut skus: Vec<Sku> = rows
+        .iter()
+        .map(|row| &row.sku)
+        .chain(choices)
+        .cloned()
+        .collect();
     skus.sort_unstable();
+    skus.dedup();
     for chunk in skus.chunks(10 * CHUNK) {
-        books
-            .stocks
+        set.stocks
             .extend(load::by_sku(load::stocks(db, chunk, access).await?));
     }
-    // Pools are only read: the catalogue lock keeps them from gaining pools of their own.
-    let mut pools: Vec<Sku> = rows
+    // Pools and members are only read: the catalogue lock keeps their own links as they are.
+    let mut sources: Vec<Sku> = rows
         .iter()
-        .flat_map(|row| books.skus_of(&row.request.command))
+        .flat_map(|row| set.skus_of(&row.request.command))
         .collect();
-    pools.retain(|pool| skus.binary_search(pool).is_err());
-    pools.sort_unstable();
-    pools.dedup();
-    books
-        .stocks
-        .extend(load::by_sku(load::stocks(db, &pools, Rows::Read).await?));
-    load_bystanders(db, &mut books, rows.iter().map(|row| &row.request)).await?;
-    books.now = load::clock(db).await?;
-    Ok(books)
-}
-
-/// A refusal's detail starts with the field that it is about, which is the column.
-fn note_refusal(faults: &mut Faults, row: &Row, answer: &Answer) {
-    let Some(code) = answer.code else {
-        return;
-    };
-    let problem: serde_json::Value = serde_json::from_str(&answer.body).unwrap_or_default();
-    let detail = problem["detail"].as_str().unwrap_or_default();
-    let (column, detail) = match detail.split_once(": ") {
-        Some((field, detail)) if columns::named(field).is_some() => (field, detail),
-        _ => ("draws_from", detail),
-    };
-    faults.add(row.number, column, code, detail);
+    sources.retain(|source| skus.binary_search(source).is_err());
+    sources.sort_unstable();
+    sources.dedup();
+    load::stocks_and_pools(db, &mut set.stocks, &sources, Rows::Read).await?;
+    set.now = load::clock(db).await?;
+    let requests: Vec<&Request> = rows.iter().map(|row| &row.request).collect();
+    load::related_rows(db, &mut set, requests.iter().copied()).await?;
+    Ok(set)
 }

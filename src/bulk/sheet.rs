@@ -4,7 +4,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::columns::{self, Column, SKU};
 use super::{MOST_ROWS, cells};
-use crate::domain::{Code, Command, Map, Problem, Request, RowError, Sku, StockPatch};
+use crate::domain::{Code, Command, ImportRow, Map, Problem, Request, RowError, Sku, StockPatch};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
@@ -104,7 +104,14 @@ pub fn read(text: &str) -> Result<Sheet, Problem> {
         rows.push(Row {
             number,
             sku: sku.clone(),
-            request: Command::Import(sku, patch).into(),
+            request: Command::Import(
+                sku,
+                Box::new(ImportRow {
+                    patch: *patch,
+                    ..ImportRow::default()
+                }),
+            )
+            .into(),
         });
     }
     if records.ends_inside_quotes() {

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Counters, Label, Map, Note, Sku, Stock};
+use super::{Counters, Label, LastCount, Map, Note, Sku, Stock};
 
 macro_rules! event_types {
     // As a `literal`, the name would be hidden from the OpenAPI derive.
@@ -31,10 +32,12 @@ event_types! {
     OrderShipped "order.shipped",
     OrderRefunded "order.refunded",
     OrderConfirmRefused "order.confirm_refused",
+    OrderPaymentRecorded "order.payment_recorded",
     StockCreated "stock.created",
     StockChanged "stock.changed",
     StockSoldOut "stock.sold_out",
     StockBackInStock "stock.back_in_stock",
+    StockLow "stock.low",
 }
 
 /// Why a SKU changed.
@@ -107,10 +110,11 @@ impl Serialize for Movement {
 pub struct StockChange {
     /// The row as it was read; `None` for a new SKU.
     pub before: Option<Stock>,
+    /// Empty if only its [`Tracking`](super::Tracking) changed.
     pub movements: Vec<Movement>,
 }
 
-/// Names the rows that changed. Their new values are in the [`Books`](super::Books).
+/// Names the rows that changed. Their new values are in the [`WorkingSet`](super::WorkingSet).
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     pub stocks: Map<Sku, StockChange>,
@@ -118,7 +122,11 @@ pub struct Changes {
     pub orders: Map<Uuid, i32>,
     /// Keys used up, in order. One that placed an order is that order's id.
     pub receipts: Vec<Uuid>,
-    pub customer_units: Map<(Label, Sku), i64>,
+    pub customer_units: HashSet<(Label, Sku)>,
+    /// The new last count of each SKU that was counted. Its stock row may not have changed.
+    pub counts: Map<Sku, LastCount>,
+    /// SKUs whose level, or that of a SKU that depends on them, is to be checked after the commit.
+    pub level_checks: HashSet<Sku>,
     /// One [`EventLine`] per line.
     pub events: String,
     pub event_count: i32,

@@ -4,8 +4,8 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    Adjustment, Confirmation, Draw, Extension, Key, NewOrder, NewStock, Refund, Shipping, Sku,
-    StockPatch,
+    Adjustment, Confirmation, Count, ETag, Extension, IdempotencyKey, ImportRow, NewOrder,
+    NewStock, Refund, Shipping, Sku, StockPatch,
 };
 
 /// The variant names are part of the stored fingerprint: do not rename them.
@@ -17,12 +17,14 @@ pub enum Command {
     Patch {
         sku: Sku,
         patch: Box<StockPatch>,
-        /// The versions that `If-Match` allows.
-        if_match: Option<Vec<i64>>,
+        /// The tags that `If-Match` allows.
+        if_match: Option<Vec<ETag>>,
     },
     Adjust(Sku, Adjustment),
-    /// One row of a bulk import: a create or a patch. Its answer has no body.
-    Import(Sku, Box<StockPatch>),
+    /// One row of an imported file.
+    Import(Sku, Box<ImportRow>),
+    /// Emits the events that a SKU is owed because its pools or members changed.
+    CheckLevel(Sku),
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -40,7 +42,7 @@ pub enum Transition {
 pub struct Request {
     pub command: Command,
     /// [`Command::Place`] needs one, as it becomes the order's id.
-    pub key: Option<Key>,
+    pub key: Option<IdempotencyKey>,
 }
 
 impl From<Command> for Request {
@@ -51,9 +53,18 @@ impl From<Command> for Request {
 
 impl Command {
     /// The names that metrics count commands under.
-    pub const KINDS: [&str; 10] = [
-        "place", "confirm", "extend", "cancel", "ship", "refund", "expire", "create", "patch",
+    pub const KINDS: [&str; 11] = [
+        "place",
+        "confirm",
+        "extend",
+        "cancel",
+        "ship",
+        "refund",
+        "expire",
+        "create",
+        "patch",
         "adjust",
+        "check_level",
     ];
 
     /// This command's place in [`Self::KINDS`].
@@ -69,6 +80,7 @@ impl Command {
             Self::Create(_) => 7,
             Self::Patch { .. } | Self::Import(..) => 8,
             Self::Adjust(..) => 9,
+            Self::CheckLevel(_) => 10,
         }
     }
 
@@ -79,22 +91,63 @@ impl Command {
         }
     }
 
-    /// The SKU whose rules this command sets, and the pools that it gives that SKU.
-    pub fn catalogue_edit(&self) -> Option<(&Sku, &[Draw])> {
-        match self {
-            Self::Create(new) => Some((&new.sku, &new.draws_from)),
-            Self::Patch { sku, patch, .. } | Self::Import(sku, patch) => {
-                Some((sku, patch.draws_from.as_deref().unwrap_or_default()))
+    /// The SKU whose rules this command sets, and the pools and members that it gives that SKU.
+    pub fn catalogue_edit(&self) -> Option<(&Sku, impl Iterator<Item = &Sku>)> {
+        let (sku, draws, members) = match self {
+            Self::Create(new) => (&new.sku, Some(&new.draws_from), Some(&new.choose_from)),
+            Self::Patch { sku, patch, .. } => {
+                (sku, patch.draws_from.as_ref(), patch.choose_from.as_ref())
             }
-            Self::Place(_) | Self::Order(..) | Self::Adjust(..) => None,
+            Self::Import(sku, row) => (
+                sku,
+                row.patch.draws_from.as_ref(),
+                row.patch.choose_from.as_ref(),
+            ),
+            Self::Place(_) | Self::Order(..) | Self::Adjust(..) | Self::CheckLevel(_) => {
+                return None;
+            }
+        };
+        let pools = draws.into_iter().flatten().map(|draw| &draw.sku);
+        Some((sku, pools.chain(members.into_iter().flatten())))
+    }
+
+    /// The choice that this command adds its SKU to.
+    pub fn choice_joined(&self) -> Option<&Sku> {
+        match self {
+            Self::Import(_, row) => row.member_of.as_ref(),
+            _ => None,
         }
     }
 
-    /// Whether it adds a SKU or links one to a pool, which no version column can guard.
+    /// The SKUs that it gives pools or members.
+    pub fn linking(&self) -> impl Iterator<Item = &Sku> {
+        let edit = self.catalogue_edit();
+        let edited = edit.and_then(|(sku, mut sources)| sources.next().map(|_| sku));
+        edited.into_iter().chain(self.choice_joined())
+    }
+
+    /// Whether it adds a SKU or links one to another, which no version column can guard.
     pub fn reshapes_catalogue(&self) -> bool {
-        let links = self
-            .catalogue_edit()
-            .is_some_and(|(_, pools)| !pools.is_empty());
-        links || matches!(self, Self::Create(_))
+        matches!(self, Self::Create(_)) || self.linking().next().is_some()
+    }
+
+    pub fn count(&self) -> Option<(&Sku, Count)> {
+        match self {
+            Self::Adjust(sku, adjustment) => Some((sku, adjustment.count()?)),
+            Self::Import(sku, row) => Some((sku, row.count?)),
+            _ => None,
+        }
+    }
+
+    /// Whether it counts the shelf or can change it. Counts compare its time with their own, so
+    /// that time must not be an estimate.
+    pub fn needs_exact_time(&self) -> bool {
+        match self {
+            Self::Place(_) | Self::CheckLevel(_) => false,
+            Self::Order(_, transition) => {
+                matches!(transition, Transition::Ship(_) | Transition::Refund(_))
+            }
+            Self::Create(_) | Self::Patch { .. } | Self::Adjust(..) | Self::Import(..) => true,
+        }
     }
 }

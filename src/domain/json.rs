@@ -9,9 +9,16 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Code, Problem};
 
-/// JSON text of one of this crate's own types, none of which can fail to serialise.
+/// JSON text of one of this crate's own types.
+///
+/// # Panics
+/// If the type is one that JSON cannot hold, such as a map with tuples for keys. No input does that.
 pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    serde_json::to_string(value).expect("the type can be written as JSON")
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Parses a JSON object. Broken JSON is `malformed_request`; a wrong field is `invalid_request`.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::json::is_default;
 use super::{Draw, Label, NewOrder, Sku, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -45,15 +46,11 @@ impl Status {
 pub struct Line {
     pub sku: Sku,
     pub quantity: i64,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub refunded: i64,
     /// The pools as they were when the stock was taken, so that an edit cannot corrupt a refund.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub draws_from: Vec<Draw>,
-}
-
-fn is_zero(number: &i64) -> bool {
-    *number == 0
 }
 
 impl Line {
@@ -91,7 +88,7 @@ pub struct Shipment {
 pub struct OrderDetails {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payment_reference: Option<Label>,
-    /// Payments already announced as refused; `None` is one without a reference.
+    /// Payments already reported as refused; `None` is one without a reference.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_payments: Vec<Option<Label>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,6 @@
 //! Why a request was refused, in the shape of RFC 9457.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Sku;
@@ -46,6 +46,9 @@ codes! {
     SkuExists "sku_exists" 409 "SKU exists",
     BelowCommitted "below_committed" 409 "Below committed stock",
     TotalChanged "total_changed" 409 "Total changed",
+    HasSales "has_sales" 409 "Has sales",
+    StaleCount "stale_count" 409 "Stale count",
+    StaleExport "stale_export" 409 "Stale export",
     CursorExpired "cursor_expired" 410 "Cursor expired",
     VersionMismatch "version_mismatch" 412 "Version mismatch",
     TooLarge "too_large" 413 "Too large",
@@ -67,13 +70,24 @@ impl Code {
             status: self.status(),
             code: self,
             detail: detail.into(),
+            field: None,
             facts: Box::default(),
         }
+    }
+
+    /// A problem with one field of the request. The detail starts with its name.
+    pub fn in_field(self, field: &'static str, why: impl std::fmt::Display) -> Problem {
+        self.because(format!("{field}: {why}")).caused_by(field)
+    }
+
+    /// Whether the request was sound, and the state of the stock or the order refused it.
+    pub fn is_conflict(self) -> bool {
+        self.status() == 409
     }
 }
 
 /// An error. Branch on `code`; `detail` is for people.
-#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, thiserror::Error)]
 #[error("{detail}")]
 #[schema(examples(json!({
     "title": "Insufficient stock", "status": 409, "code": "insufficient_stock",
@@ -85,13 +99,16 @@ pub struct Problem {
     status: u16,
     pub code: Code,
     pub detail: String,
+    /// The field of the request that is at fault, if the decision function can name one.
+    #[serde(skip)]
+    pub field: Option<&'static str>,
     #[serde(flatten)]
     #[schema(inline)]
     pub facts: Box<Facts>,
 }
 
 /// The figures behind a refusal. Which are present depends on the code.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Facts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sku: Option<Sku>,
@@ -113,7 +130,7 @@ pub struct Facts {
 }
 
 /// A fault in one cell of an imported file.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct RowError {
     /// The row as a spreadsheet numbers it, from 1.
     pub row: u64,
@@ -126,6 +143,19 @@ impl Problem {
     pub fn about(mut self, sku: &Sku) -> Self {
         self.facts.sku = Some(sku.clone());
         self
+    }
+
+    pub fn caused_by(mut self, field: &'static str) -> Self {
+        self.field = Some(field);
+        self
+    }
+
+    /// The detail, for a place that shows the field apart from it.
+    pub fn detail_without_field(&self) -> &str {
+        let rest = self
+            .field
+            .and_then(|field| self.detail.strip_prefix(field)?.strip_prefix(": "));
+        rest.unwrap_or(&self.detail)
     }
 
     pub fn no_such_sku(sku: &Sku) -> Self {
@@ -144,5 +174,47 @@ impl Problem {
 
     pub fn no_such_order() -> Self {
         Code::NotFound.because("there is no order with this id")
+    }
+}
+
+/// The facts of an `insufficient_stock`: the SKU, and its requested, available and held units.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortage(pub Sku, pub i64, pub i64, pub i64);
+
+impl Shortage {
+    /// Stored refusals are replayed through this, so what it gives must never change.
+    pub fn problem(&self) -> Problem {
+        let Self(sku, requested, available, held) = self;
+        let detail = format!("{sku} has {available} available and the order needs {requested}");
+        let mut problem = Code::InsufficientStock.because(detail).about(sku);
+        problem.facts.requested = Some(*requested);
+        problem.facts.available = Some(*available);
+        problem.facts.held = Some(*held);
+        problem
+    }
+
+    /// The shortage that gives exactly `problem`, if there is one.
+    pub fn of(problem: &Problem) -> Option<Self> {
+        let facts = &problem.facts;
+        let shortage = Self(
+            facts.sku.clone()?,
+            facts.requested?,
+            facts.available?,
+            facts.held?,
+        );
+        (shortage.problem() == *problem).then_some(shortage)
+    }
+}
+
+/// The rows contradict each other, or the code has a bug. Nothing of the group may be written.
+#[derive(Debug, thiserror::Error)]
+#[error("broken invariant: {0}")]
+pub struct BrokenInvariant(pub String);
+
+/// The cause goes to the log, as it is of no use to a client.
+impl From<BrokenInvariant> for Problem {
+    fn from(error: BrokenInvariant) -> Self {
+        tracing::error!(%error, "a request failed");
+        Code::InternalError.because("the service failed on this request; nothing was changed")
     }
 }

@@ -3,13 +3,17 @@
 //! Their serialised form is the fingerprint stored with an idempotency key, so a field that is
 //! added must go last and be skipped when absent.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::json::objects;
-use super::{Code, Delta, Draw, HoldSeconds, Label, Note, Problem, Quantity, Sku, Time, Total};
+use super::json::{is_default, list, objects};
+use super::{
+    Code, Count, CountedAt, Delta, Draw, HoldSeconds, Label, Note, Problem, Quantity, Sku, Time,
+    Total,
+};
 
 pub const MAX_LINES: usize = 100;
+pub const MAX_MEMBERS: usize = 1_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -100,10 +104,15 @@ pub struct Refund {
     #[serde(default, deserialize_with = "some_lines")]
     #[schema(min_items = 1, max_items = 100, nullable = false)]
     pub items: Option<Vec<Item>>,
-    /// True puts the units back on sale; false writes them off.
-    #[serde(default = "yes")]
-    #[schema(default = true)]
-    pub restock: bool,
+    /// True puts the units back on sale; false writes them off. Required if they have shipped,
+    /// and otherwise true by default.
+    #[serde(
+        default,
+        deserialize_with = "present",
+        serialize_with = "true_if_absent"
+    )]
+    #[schema(nullable = false)]
+    pub restock: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -111,7 +120,10 @@ pub struct Refund {
 #[schema(examples(json!({"sku": "early-bird", "name": "Early bird", "total": 100})))]
 pub struct NewStock {
     pub sku: Sku,
-    pub total: Total,
+    /// Required, except for a choice.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(nullable = false)]
+    pub total: Option<Total>,
     pub name: Option<Note>,
     pub max_per_order: Option<Quantity>,
     pub max_per_customer: Option<Quantity>,
@@ -122,9 +134,20 @@ pub struct NewStock {
     #[serde(default, deserialize_with = "draws")]
     #[schema(max_items = 100)]
     pub draws_from: Vec<Draw>,
+    /// Makes the SKU a choice among these, in order of preference, with no stock of its own.
+    #[serde(
+        default,
+        deserialize_with = "members",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    #[schema(max_items = 1000)]
+    pub choose_from: Vec<Sku>,
+    /// `stock.low` is emitted when `orderable` falls to this or below.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low_stock_at: Option<Total>,
 }
 
-/// The fields to change. `null` removes a name, a limit or a sale time.
+/// The fields to change. `null` removes a name, a limit, a sale time or `low_stock_at`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"max_per_order": 6})))]
@@ -188,9 +211,26 @@ pub struct StockPatch {
     )]
     #[schema(nullable = false, max_items = 100)]
     pub draws_from: Option<Vec<Draw>>,
+    #[serde(
+        default,
+        deserialize_with = "some_members",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schema(nullable = false, max_items = 1000)]
+    pub choose_from: Option<Vec<Sku>>,
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schema(value_type = Option<Total>)]
+    pub low_stock_at: Option<Option<Total>>,
+    /// Lets `draws_from` grow although units are held or sold. Those take nothing more from a pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_earlier_sales: bool,
 }
 
-/// Either `delta`, or a stock-take with `counted` and `shipped_at_count`.
+/// Either `delta`, or a count of the shelf with `counted` and `counted_at`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"delta": 50, "reason": "Second batch arrived"})))]
@@ -198,16 +238,28 @@ pub struct Adjustment {
     pub delta: Option<Delta>,
     /// Units on the shelf, including those held or sold and not yet shipped.
     pub counted: Option<Total>,
-    /// The SKU's `shipped` when you counted. May be left out while nothing has shipped.
+    /// Always refused, but part of stored fingerprints: a request that had it still replays.
+    #[schema(ignore)]
     pub shipped_at_count: Option<Total>,
     pub reason: Option<Note>,
+    /// When you counted: an RFC 3339 time, or `now`. Required once the SKU has ever shipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, examples("now"))]
+    pub counted_at: Option<CountedAt>,
+}
+
+impl Adjustment {
+    pub fn count(&self) -> Option<Count> {
+        let at = self.counted_at;
+        self.counted.map(|units| Count { units, at })
+    }
 }
 
 impl NewStock {
     /// The same fields as a patch on an empty SKU.
     pub(super) fn as_patch(&self) -> StockPatch {
         StockPatch {
-            total: Some(self.total),
+            total: self.total,
             expected_total: None,
             name: Some(self.name.clone()),
             max_per_order: Some(self.max_per_order),
@@ -216,12 +268,16 @@ impl NewStock {
             sale_ends_at: Some(self.sale_ends_at),
             paused: Some(self.paused),
             draws_from: Some(self.draws_from.clone()),
+            choose_from: Some(self.choose_from.clone()),
+            low_stock_at: Some(self.low_stock_at),
+            ignore_earlier_sales: false,
         }
     }
 }
 
-fn yes() -> bool {
-    true
+/// As stored fingerprints have it.
+fn true_if_absent<S: Serializer>(flag: &Option<bool>, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bool(flag.unwrap_or(true))
 }
 
 /// Tells a field that is `null` from one that is absent.
@@ -243,4 +299,12 @@ fn draws<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Draw>, D::Error> {
 
 fn some_draws<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Draw>>, D::Error> {
     draws(from).map(Some)
+}
+
+fn members<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Sku>, D::Error> {
+    list::<0, MAX_MEMBERS, _, _>(from)
+}
+
+fn some_members<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Sku>>, D::Error> {
+    members(from).map(Some)
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Map, Multiple, Note, Quantity, Sku, Time};
+use super::json::is_default;
+use super::{Multiple, Note, Quantity, Sku, Time, Total, Tracking, to_json};
 
 /// A SKU's balances, or a change to them. `shipped` is a part of `sold`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,10 @@ impl Counters {
 
     pub fn available(self) -> i64 {
         self.total - self.committed()
+    }
+
+    pub fn on_hand(self) -> i64 {
+        self.total - self.shipped
     }
 
     pub fn times(self, n: i64) -> Self {
@@ -100,6 +105,12 @@ pub struct Rules {
     pub paused: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draws_from: Vec<Draw>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choose_from: Vec<Sku>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low_stock_at: Option<Total>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tracking: Tracking,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,76 +119,43 @@ pub struct Stock {
     pub counters: Counters,
     /// Goes up by one with each movement.
     pub version: i64,
+    /// Change them with [`Self::set_rules`].
     pub rules: Arc<Rules>,
-}
-
-/// A SKU. `total = available + held + sold`.
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Stock, examples(json!({
-    "sku": "early-bird", "name": "Early bird", "total": 100, "available": 90, "held": 4,
-    "sold": 6, "shipped": 0, "orderable": 90, "version": 7, "max_per_order": null,
-    "max_per_customer": 4, "sale_starts_at": null, "sale_ends_at": null, "paused": false,
-    "draws_from": [{"sku": "hall", "quantity": 1}]
-})))]
-pub struct StockView<'a> {
-    pub sku: &'a Sku,
-    pub name: Option<&'a Note>,
-    pub total: i64,
-    pub available: i64,
-    pub held: i64,
-    pub sold: i64,
-    /// The part of `sold` that has left the warehouse.
-    pub shipped: i64,
-    /// How many units fit in this SKU and in all that it draws from.
-    pub orderable: i64,
-    pub version: i64,
-    pub max_per_order: Option<Quantity>,
-    pub max_per_customer: Option<Quantity>,
-    pub sale_starts_at: Option<Time>,
-    pub sale_ends_at: Option<Time>,
-    pub paused: bool,
-    pub draws_from: &'a [Draw],
+    /// The rules as they are stored. A write compares them, and so notices an edit by hand.
+    pub rules_json: Arc<str>,
 }
 
 impl Stock {
+    /// A SKU before its first movement.
+    pub fn blank(sku: &Sku) -> Self {
+        Self {
+            sku: sku.clone(),
+            counters: Counters::default(),
+            version: 0,
+            rules: Arc::default(),
+            rules_json: "{}".into(),
+        }
+    }
+
+    pub fn set_rules(&mut self, rules: Rules) {
+        self.rules_json = to_json(&rules).into();
+        self.rules = Arc::new(rules);
+    }
+
     pub fn pools(&self) -> impl Iterator<Item = &Sku> {
         self.rules.draws_from.iter().map(|draw| &draw.sku)
     }
 
-    /// The public form. `stocks` holds the pools that this SKU draws from.
-    pub fn view(&self, stocks: &Map<Sku, Stock>) -> StockView<'_> {
-        let Counters {
-            total,
-            held,
-            sold,
-            shipped,
-        } = self.counters;
-        let rules = &*self.rules;
-        let available = self.counters.available();
-        let fits_in = |draw: &Draw| {
-            let pool = stocks.get(&draw.sku);
-            pool.map_or(0, |pool| pool.counters.available() / draw.quantity.get())
-        };
-        StockView {
-            sku: &self.sku,
-            name: rules.name.as_ref(),
-            total,
-            available,
-            held,
-            sold,
-            shipped,
-            orderable: rules
-                .draws_from
-                .iter()
-                .map(fits_in)
-                .fold(available, i64::min),
-            version: self.version,
-            max_per_order: rules.max_per_order,
-            max_per_customer: rules.max_per_customer,
-            sale_starts_at: rules.sale_starts_at,
-            sale_ends_at: rules.sale_ends_at,
-            paused: rules.paused,
-            draws_from: &rules.draws_from,
-        }
+    /// The SKUs that its `orderable` comes from: its pools, or its members.
+    pub fn sources(&self) -> impl Iterator<Item = &Sku> {
+        self.pools().chain(&self.rules.choose_from)
+    }
+
+    pub fn has_sources(&self) -> bool {
+        self.sources().next().is_some()
+    }
+
+    pub fn is_choice(&self) -> bool {
+        !self.rules.choose_from.is_empty()
     }
 }

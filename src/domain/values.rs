@@ -168,7 +168,18 @@ fn storable_text(text: &str) -> Result<(), &'static str> {
 
 /// An instant, to the microsecond, as Postgres stores it.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
 )]
 #[serde(try_from = "CompactString")]
 #[schema(value_type = String, format = DateTime, description = "An RFC 3339 time.")]

@@ -7,6 +7,7 @@ mod group_commit;
 mod intake;
 mod job;
 mod lane;
+mod levels;
 mod memory;
 mod planner;
 mod settle;
@@ -20,7 +21,6 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use settle::load_bystanders;
 pub use thread::WriteThread;
 
 use self::group_commit::{GroupCommit, GroupCommitLayer};
@@ -75,6 +75,7 @@ impl Engine {
             committed,
         });
         tasks.spawn(expiry::run(engine.clone(), shutdown.clone()));
+        tasks.spawn(levels::run(engine.clone(), shutdown.clone()));
         engine
     }
 

@@ -80,7 +80,7 @@ fn is_conflict(error: &Unsettled) -> bool {
     match error {
         Unsettled::Stale | Unsettled::KeyInUse => true,
         Unsettled::Sql(error) => Failure::of(error) == Failure::Conflict,
-        Unsettled::CatalogueBusy => false,
+        Unsettled::CatalogueBusy | Unsettled::Broken(_) => false,
     }
 }
 
@@ -134,6 +134,7 @@ impl Shared {
             }
             Error::NotApplied(NotApplied::LeaseLost) => return Setback::Busy(Vec::new()),
             Error::Inner(Unsettled::CatalogueBusy) => return Setback::CatalogueBusy,
+            Error::Inner(Unsettled::Broken(error)) => return Setback::Rejected(error.into()),
             Error::Inner(error) if is_conflict(&error) => return Setback::Stuck,
             Error::Inner(Unsettled::Sql(error)) if Failure::of(&error) == Failure::Locked => {
                 return match self

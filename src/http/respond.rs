@@ -34,6 +34,10 @@ impl IntoResponse for Answer {
             StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
             _ => None,
         };
+        let etag = self.etag.map(|tag| format!("\"{tag}\"").try_into());
+        if let Some(Ok(etag)) = etag {
+            response.headers_mut().insert(ETAG, etag);
+        }
         response
     }
 }
@@ -46,12 +50,4 @@ impl IntoResponse for Problem {
 
 pub fn ok(body: &impl Serialize) -> Answer {
     Answer::new(200, to_json(body))
-}
-
-pub fn with_etag(answer: Answer, version: Option<i64>) -> Response {
-    (
-        version.map(|version| [(ETAG, format!("\"{version}\""))]),
-        answer,
-    )
-        .into_response()
 }

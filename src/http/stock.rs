@@ -2,7 +2,6 @@
 
 use axum::http::HeaderMap;
 use axum::http::header::IF_MATCH;
-use axum::response::Response;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -11,11 +10,10 @@ use utoipa_axum::routes;
 use super::auth::{Admin, Checkout};
 use super::extract::{Id, Json, Query, SkuPath};
 use super::paging::{Limit, Page, bad_cursor, position};
-use super::respond::with_etag;
 use super::write::{OptionalKey, RequiredKey, submit};
 use super::{Routes, State};
 use crate::domain::{
-    Adjustment, Answer, Command, Label, NewStock, Problem, Sku, StockPatch, StockView,
+    Adjustment, Answer, Command, ETag, Label, NewStock, Problem, Sku, StockPatch, StockView,
 };
 use crate::store::{ledger, stock};
 
@@ -36,8 +34,8 @@ async fn create_stock(
     Admin(client): Admin,
     key: OptionalKey,
     Json(new): Json<NewStock>,
-) -> Response {
-    tagged(submit(app.0, client, key.0, Command::Create(Box::new(new))).await)
+) -> Answer {
+    submit(app.0, client, key.0, Command::Create(Box::new(new))).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -92,13 +90,13 @@ fn sku_of_cursor(cursor: &str) -> Option<Sku> {
 
 /// Read a SKU
 ///
-/// It shows every write that was acknowledged before. The `ETag` is the version.
+/// It shows every write that was acknowledged before. The `ETag` is the version, followed by a
+/// hash of the body if the SKU has pools or members.
 #[utoipa::path(get, path = "/v1/stock/{sku}", tag = "stock", security(("api_key" = ["checkout"])),
     params(("sku" = String, Path)),
     responses((status = 200, description = "The SKU", body = StockView)))]
-async fn get_stock(app: State, _: Checkout, Id(sku): SkuPath) -> Result<Response, Problem> {
-    let stock = app.lookups.stock(&sku).await?;
-    Ok(with_etag(Answer::new(200, stock.json), Some(stock.version)))
+async fn get_stock(app: State, _: Checkout, Id(sku): SkuPath) -> Result<Answer, Problem> {
+    app.lookups.stock(&sku).await
 }
 
 /// Change a SKU
@@ -117,24 +115,18 @@ async fn patch_stock(
     key: OptionalKey,
     headers: HeaderMap,
     Json(patch): Json<Box<StockPatch>>,
-) -> Response {
-    tagged(
-        submit(
-            app.0,
-            client,
-            key.0,
-            Command::Patch {
-                sku,
-                patch,
-                if_match: if_match(&headers),
-            },
-        )
-        .await,
-    )
+) -> Answer {
+    let if_match = if_match(&headers);
+    let command = Command::Patch {
+        sku,
+        patch,
+        if_match,
+    };
+    submit(app.0, client, key.0, command).await
 }
 
-/// `None` allows any version. A tag that is no version matches nothing.
-fn if_match(headers: &HeaderMap) -> Option<Vec<i64>> {
+/// `None` allows any version. A tag that is not one of ours matches nothing.
+fn if_match(headers: &HeaderMap) -> Option<Vec<ETag>> {
     let values = headers
         .get_all(IF_MATCH)
         .iter()
@@ -144,13 +136,14 @@ fn if_match(headers: &HeaderMap) -> Option<Vec<i64>> {
         .map(str::trim)
         .collect();
     // A proxy that compresses makes the tag weak.
-    let version = |tag: &&str| tag.trim_start_matches("W/").trim_matches('"').parse().ok();
-    (!tags.is_empty() && tags != ["*"]).then(|| tags.iter().filter_map(version).collect())
+    let parse = |tag: &&str| ETag::parse(tag.trim_start_matches("W/").trim_matches('"'));
+    (!tags.is_empty() && tags != ["*"]).then(|| tags.iter().filter_map(parse).collect())
 }
 
 /// Restock, write off or count a SKU
 ///
-/// A count below held + sold is refused with the `shortfall`, and pauses the SKU.
+/// `on_hand` becomes the count, plus what entered or left the shelf after `counted_at`. A count
+/// below what is promised is refused with the `shortfall`, and pauses the SKU until one covers it.
 #[utoipa::path(post, path = "/v1/stock/{sku}/adjustments", tag = "stock", security(("api_key" = ["admin"])),
     params(("sku" = String, Path), RequiredKey), request_body = Adjustment,
     responses((status = 200, description = "The SKU", body = StockView)))]
@@ -160,8 +153,8 @@ async fn adjust_stock(
     Id(sku): SkuPath,
     key: RequiredKey,
     Json(adjustment): Json<Adjustment>,
-) -> Response {
-    tagged(submit(app.0, client, Some(key.0), Command::Adjust(sku, adjustment)).await)
+) -> Answer {
+    submit(app.0, client, Some(key.0), Command::Adjust(sku, adjustment)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -196,16 +189,4 @@ async fn list_movements(
     Ok(query
         .limit
         .page(&entries, |entry| entry, |entry| entry.version.to_string()))
-}
-
-/// Reads the version back from the body, as that is all that a replay has.
-fn tagged(answer: Answer) -> Response {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: i64,
-    }
-    let version = serde_json::from_str(&answer.body)
-        .ok()
-        .map(|Versioned { version }| version);
-    with_etag(answer, version)
 }

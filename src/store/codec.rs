@@ -1,6 +1,7 @@
 //! How domain values travel to and from Postgres.
 
 use chrono::{DateTime, Utc};
+use serde_json::value::RawValue;
 use sqlx::encode::IsNull;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::{PgArgumentBuffer, PgHasArrayType, PgRow, PgTypeInfo, PgValueRef};
@@ -82,6 +83,7 @@ impl FromRow<'_, PgRow> for Stock {
             version: row.try_get(4)?,
             sku: row.try_get(5)?,
             rules: row.try_get::<Json<Rules>, _>(6)?.0.into(),
+            rules_json: row.try_get::<Json<&RawValue>, _>(6)?.get().into(),
         })
     }
 }

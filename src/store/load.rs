@@ -1,10 +1,16 @@
 //! Reading the rows that a decision needs.
 
+use std::borrow::Cow;
+
 use sqlx::PgConnection;
+use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::codec::{order_columns, stock_columns};
-use crate::domain::{Label, Map, Order, Receipt, Recorded, Sku, Stock, Time};
+use super::{counts, customer_units};
+use crate::domain::{
+    Answer, Map, Order, Receipt, Recorded, Request, Shortage, Sku, Stock, Time, WorkingSet,
+};
 
 const CATALOGUE_LOCK: i64 = i64::from_be_bytes(*b"stocklkC");
 
@@ -47,57 +53,75 @@ pub async fn stocks(db: &mut PgConnection, skus: &[Sku], rows: Rows) -> sqlx::Re
     sqlx::query_as(sql).bind(skus).fetch_all(db).await
 }
 
-/// Adds to `known` those of `skus` that it lacks, and then the pools of all of them.
+/// Adds to `known` those of `skus` that it lacks, then their members, and the pools of them all.
 pub async fn stocks_and_pools(
     db: &mut PgConnection,
     known: &mut Map<Sku, Stock>,
     skus: &[Sku],
     rows: Rows,
 ) -> sqlx::Result<()> {
-    let mut missing: Vec<Sku> = skus
-        .iter()
-        .filter(|sku| !known.contains_key(sku))
-        .cloned()
-        .collect();
-    known.extend(by_sku(stocks(db, &missing, rows).await?));
-    let pools = skus
-        .iter()
-        .filter_map(|sku| known.get(sku))
-        .flat_map(Stock::pools);
-    missing = pools
-        .filter(|pool| !known.contains_key(pool))
-        .cloned()
-        .collect();
-    missing.sort_unstable();
-    missing.dedup();
-    known.extend(by_sku(stocks(db, &missing, rows).await?));
+    let mut wanted = Cow::Borrowed(skus);
+    // A choice, its members, their pools.
+    for _ in 0..3 {
+        let missing = wanted.iter().filter(|sku| !known.contains_key(sku));
+        let missing: Vec<Sku> = missing.cloned().collect();
+        known.extend(by_sku(stocks(db, &missing, rows).await?));
+        let found = wanted.iter().filter_map(|sku| known.get(sku));
+        let mut sources: Vec<Sku> = found.flat_map(Stock::sources).cloned().collect();
+        sources.sort_unstable();
+        sources.dedup();
+        wanted = sources.into();
+    }
     Ok(())
+}
+
+/// Adds all that `requests` need besides stock, orders, receipts and the time. Call it once the
+/// stock rows and orders are in `set`: their versions then guard what it reads.
+pub async fn related_rows<'a>(
+    db: &mut PgConnection,
+    set: &mut WorkingSet,
+    requests: impl Iterator<Item = &'a Request> + Clone,
+) -> sqlx::Result<()> {
+    let wanted = set.customer_units_for(requests.clone());
+    set.customer_units = customer_units::load(db, &set.stocks, wanted).await?;
+    let mut linking = Vec::new();
+    for request in requests.clone() {
+        // Only a SKU that exists, and is no choice, can be a pool or a member.
+        let may_be_source =
+            |sku: &&Sku| set.stocks.get(sku).is_some_and(|stock| !stock.is_choice());
+        linking.extend(request.command.linking().filter(may_be_source).cloned());
+    }
+    set.dependents = dependents(db, &linking).await?;
+    set.dependents
+        .retain(|stock| !set.stocks.contains_key(&stock.sku));
+    counts::load(db, set, requests).await
 }
 
 pub fn by_sku(stocks: Vec<Stock>) -> impl Iterator<Item = (Sku, Stock)> {
     stocks.into_iter().map(|stock| (stock.sku.clone(), stock))
 }
 
-/// Keeps others from adding SKUs or pool links until this transaction ends.
+/// Keeps others from adding SKUs, pools or members until this transaction ends.
 pub async fn lock_catalogue(db: &mut PgConnection) -> sqlx::Result<()> {
     let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(CATALOGUE_LOCK);
     lock.execute(db).await.map(drop)
 }
 
-/// The SKUs that draw from any of `pools`.
-pub async fn drawing_from(db: &mut PgConnection, pools: &[Sku]) -> sqlx::Result<Vec<Stock>> {
-    if pools.is_empty() {
+/// The SKUs that draw or choose from any of `sources`.
+pub async fn dependents(db: &mut PgConnection, sources: &[Sku]) -> sqlx::Result<Vec<Stock>> {
+    if sources.is_empty() {
         return Ok(Vec::new());
     }
-    // `IS TRUE` keeps the array a hashed subplan, instead of a list searched for each link.
+    // One probe for each source: given many keys at once, a GIN scan takes quadratic time.
     let sql = concat!(
         "SELECT ",
         stock_columns!(),
-        " FROM stock WHERE rules ? 'draws_from' AND EXISTS (
-            SELECT FROM jsonb_array_elements(rules->'draws_from') AS draw
-            WHERE (draw->>'sku' IN (SELECT unnest($1::text[]))) IS TRUE)"
+        " FROM stock WHERE sku = ANY(ARRAY(
+            SELECT sku FROM unnest($1::text[]) AS source, LATERAL (
+                SELECT sku FROM stock
+                WHERE rules ?| '{draws_from,choose_from}' AND stock_sources(rules) ? source OFFSET 0) AS found))"
     );
-    sqlx::query_as(sql).bind(pools).fetch_all(db).await
+    sqlx::query_as(sql).bind(sources).fetch_all(db).await
 }
 
 /// Those of `skus` whose rows another transaction has locked.
@@ -129,48 +153,42 @@ pub async fn receipts(db: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<Map<U
     if ids.is_empty() {
         return Ok(Map::default());
     }
-    type Row = (Uuid, i64, Time, Option<i16>, Option<String>);
-    let rows: Vec<Row> = sqlx::query_as(
-        "SELECT id, fingerprint, created_at, answer_status, answer FROM receipts WHERE id = ANY($1)",
+    let rows: Vec<ReceiptRow> = sqlx::query_as(
+        "SELECT id, fingerprint, created_at, prunable, shortage, answer_status, answer, answer_etag
+         FROM receipts WHERE id = ANY($1)",
     )
     .bind(ids)
     .fetch_all(db)
     .await?;
-    let receipts = rows.into_iter().map(|(id, fingerprint, at, status, body)| {
-        let recorded = match status.zip(body) {
-            Some((status, body)) => Recorded::Answer {
-                status: status.cast_unsigned(),
-                body,
-            },
-            None => Recorded::OrderPlacedAt(at),
-        };
-        (
-            id,
-            Receipt {
-                fingerprint,
-                recorded,
-            },
-        )
-    });
-    Ok(receipts.collect())
+    Ok(rows.into_iter().map(|row| (row.id, row.into())).collect())
 }
 
-pub async fn customer_units(
-    db: &mut PgConnection,
-    wanted: &[(Label, Sku)],
-) -> sqlx::Result<Map<(Label, Sku), i64>> {
-    if wanted.is_empty() {
-        return Ok(Map::default());
+#[derive(sqlx::FromRow)]
+struct ReceiptRow {
+    id: Uuid,
+    fingerprint: i64,
+    created_at: Time,
+    prunable: Option<bool>,
+    shortage: Option<Json<Shortage>>,
+    answer_status: Option<i16>,
+    answer: Option<String>,
+    answer_etag: Option<String>,
+}
+
+impl From<ReceiptRow> for Receipt {
+    fn from(row: ReceiptRow) -> Self {
+        let recorded = match (row.shortage, row.answer_status.zip(row.answer)) {
+            (Some(Json(shortage)), _) => Recorded::Shortage(shortage),
+            (None, Some((status, body))) => Recorded::Answer(Answer {
+                etag: row.answer_etag,
+                ..Answer::new(status.cast_unsigned(), body)
+            }),
+            (None, None) => Recorded::OrderPlacedAt(row.created_at),
+        };
+        Self {
+            fingerprint: row.fingerprint,
+            recorded,
+            expires: row.prunable == Some(true),
+        }
     }
-    let (customers, skus): (Vec<&Label>, Vec<&Sku>) = wanted.iter().map(|(c, s)| (c, s)).unzip();
-    let units: Vec<i64> = sqlx::query_scalar(
-        "SELECT array(
-            SELECT coalesce((SELECT units FROM customer_units WHERE customer = w.customer AND sku = w.sku), 0)
-            FROM unnest($1, $2) WITH ORDINALITY AS w(customer, sku, n) ORDER BY n)",
-    )
-    .bind(customers)
-    .bind(skus)
-    .fetch_one(db)
-    .await?;
-    Ok(wanted.iter().cloned().zip(units).collect())
 }

@@ -3,11 +3,14 @@
 pub mod audit;
 mod begin;
 mod codec;
+mod counts;
+mod customer_units;
 mod database;
 pub mod events;
 mod failure;
 mod halves;
 pub mod ledger;
+pub mod level_checks;
 pub mod load;
 pub mod orders;
 pub mod receipts;

@@ -15,7 +15,7 @@ pub struct Filter {
     pub after: Option<Sku>,
 }
 
-/// SKUs in byte order, and the pools that they draw from.
+/// SKUs in byte order, and the rows of their pools and members.
 pub struct Listing {
     pub stocks: Vec<Stock>,
     pub pools: Map<Sku, Stock>,
@@ -43,8 +43,9 @@ pub async fn list(db: &mut PgConnection, filter: &Filter, limit: i64) -> sqlx::R
     }
     sql.push(" ORDER BY sku LIMIT ").push_bind(limit);
     let stocks: Vec<Stock> = sql.build_query_as().fetch_all(&mut *db).await?;
-    let pools: Vec<Sku> = stocks.iter().flat_map(Stock::pools).cloned().collect();
-    let pools = load::by_sku(load::stocks(db, &pools, load::Rows::Read).await?).collect();
+    let sources: Vec<Sku> = stocks.iter().flat_map(Stock::sources).cloned().collect();
+    let mut pools = Map::default();
+    load::stocks_and_pools(db, &mut pools, &sources, load::Rows::Read).await?;
     Ok(Listing { stocks, pools })
 }
 

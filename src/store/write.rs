@@ -3,7 +3,9 @@
 use sqlx::postgres::PgBindIterExt;
 use sqlx::{PgConnection, Postgres, QueryBuilder};
 
-use crate::domain::{Books, Changes, Order, OrderDetails, Receipt, Recorded, Stock, to_json};
+use crate::domain::{
+    BrokenInvariant, Changes, Order, OrderDetails, Recorded, Stock, WorkingSet, to_json,
+};
 
 type Sql = QueryBuilder<Postgres>;
 
@@ -27,13 +29,13 @@ const IF_CURRENT: &str = " WHERE (SELECT current FROM checked)";
 pub struct Write(Sql);
 
 impl Write {
-    /// It checks every order in `books`, and `stocks_read`, which must have each SKU that changed.
+    /// It checks every order in `set`, and `stocks_read`, which must have each SKU that changed.
     pub fn new<'a>(
-        books: &'a Books,
+        set: &'a WorkingSet,
         changes: &'a Changes,
         stocks_read: impl Iterator<Item = &'a Stock>,
-    ) -> Self {
-        Self(statement(books, changes, stocks_read))
+    ) -> Result<Self, BrokenInvariant> {
+        statement(set, changes, stocks_read).map(Self)
     }
 
     /// Returns false if a row is no longer as it was read. The transaction must then roll back.
@@ -43,10 +45,10 @@ impl Write {
 }
 
 fn statement<'a>(
-    books: &'a Books,
+    set: &'a WorkingSet,
     changes: &'a Changes,
     stocks_read: impl Iterator<Item = &'a Stock>,
-) -> Sql {
+) -> Result<Sql, BrokenInvariant> {
     let (mut new_stocks, mut old_stocks) = (Vec::new(), Vec::new());
     for stock in stocks_read {
         match changes
@@ -58,10 +60,18 @@ fn statement<'a>(
             None => new_stocks.push(stock),
         }
     }
+    let checked = old_stocks.iter().map(|(_, stock)| stock).chain(&new_stocks);
+    if checked
+        .filter(|stock| changes.stocks.contains_key(&stock.sku))
+        .count()
+        != changes.stocks.len()
+    {
+        return Err(missing("a changed stock row"));
+    }
     old_stocks.sort_unstable_by_key(|(_, stock)| &stock.sku);
     new_stocks.sort_unstable_by_key(|stock| &stock.sku);
     let (mut changed_orders, mut unchanged_orders) = (Vec::new(), Vec::new());
-    for order in books.orders.values() {
+    for order in set.orders.values() {
         match changes.orders.get(&order.id) {
             Some(0) => {}
             Some(version) => changed_orders.push((*version, order)),
@@ -74,6 +84,7 @@ fn statement<'a>(
         update_stocks(&mut sql, &old_stocks),
         update_orders(&mut sql, &changed_orders),
         match_orders(&mut sql, &unchanged_orders),
+        upsert_counts(&mut sql, changes),
     ];
     sql.push("checked AS MATERIALIZED (SELECT true");
     for (clause, rows) in checks.into_iter().filter(|(_, rows)| *rows > 0) {
@@ -82,16 +93,21 @@ fn statement<'a>(
     }
     sql.push(" AS current)");
     insert_stocks(&mut sql, &new_stocks);
-    insert_receipts(&mut sql, books, changes);
-    add_customer_units(&mut sql, changes);
-    insert_ledger(&mut sql, books, changes);
-    insert_events(&mut sql, books, changes);
+    insert_receipts(&mut sql, set, changes)?;
+    upsert_customer_units(&mut sql, set, changes)?;
+    insert_ledger(&mut sql, set, changes)?;
+    insert_level_checks(&mut sql, changes);
+    insert_events(&mut sql, set, changes);
     sql.push(" SELECT current FROM checked");
-    sql
+    Ok(sql)
+}
+
+fn missing(what: &str) -> BrokenInvariant {
+    BrokenInvariant(format!("{what} is not among the rows to write"))
 }
 
 /// A row that was only read is updated to itself, which checks and locks it.
-/// The counters are compared too, so that an edit by hand is never overwritten.
+/// Every other column is compared too, so that an edit by hand is noticed.
 fn update_stocks(sql: &mut Sql, rows: &[(&Stock, &Stock)]) -> (&'static str, usize) {
     if !rows.is_empty() {
         sql.push(
@@ -105,15 +121,17 @@ fn update_stocks(sql: &mut Sql, rows: &[(&Stock, &Stock)]) -> (&'static str, usi
             sold: after.counters.sold,
             shipped: after.counters.shipped,
             version: after.version,
-            rules: (before.rules != after.rules).then(|| to_json(&after.rules)),
+            rules: (before.rules_json != after.rules_json).then_some(&*after.rules_json),
             old_version: before.version,
             old_total: before.counters.total,
             old_held: before.counters.held,
             old_sold: before.counters.sold,
+            old_shipped: before.counters.shipped,
+            old_rules: &*before.rules_json,
         });
         sql.push(
-            " WHERE s.sku = u.sku AND (s.version, s.total, s.held, s.sold)
-                IS NOT DISTINCT FROM (u.old_version, u.old_total, u.old_held, u.old_sold)
+            " WHERE s.sku = u.sku AND (s.version, s.total, s.held, s.sold, s.shipped, s.rules)
+                IS NOT DISTINCT FROM (u.old_version, u.old_total, u.old_held, u.old_sold, u.old_shipped, u.old_rules::jsonb)
               AND s.sku = ANY(",
         );
         sql.push_bind(rows.iter().map(|(_, stock)| &stock.sku).bind_iter());
@@ -157,6 +175,27 @@ fn match_orders(sql: &mut Sql, rows: &[&Order]) -> (&'static str, usize) {
     ("unchanged", rows.len())
 }
 
+/// Each row's own version is checked, as its stock row may be neither locked nor written.
+fn upsert_counts(sql: &mut Sql, changes: &Changes) -> (&'static str, usize) {
+    let mut rows: Vec<_> = changes.counts.iter().collect();
+    rows.sort_unstable_by_key(|(sku, _)| *sku);
+    if !rows.is_empty() {
+        sql.push(
+            "counts AS (INSERT INTO stock_counts AS c (sku, counted_at, version) SELECT * FROM ",
+        );
+        unnest!(sql, rows, |(sku, count)| {
+            sku: *sku,
+            counted_at: count.at,
+            version: count.version,
+        });
+        sql.push(
+            " ON CONFLICT (sku) DO UPDATE SET counted_at = excluded.counted_at, version = excluded.version
+              WHERE c.version = excluded.version - 1 RETURNING 1), ",
+        );
+    }
+    ("counts", rows.len())
+}
+
 fn insert_stocks(sql: &mut Sql, rows: &[&Stock]) {
     if rows.is_empty() {
         return;
@@ -172,27 +211,30 @@ fn insert_stocks(sql: &mut Sql, rows: &[&Stock]) {
         sold: stock.counters.sold,
         shipped: stock.counters.shipped,
         version: stock.version,
-        rules: to_json(&stock.rules),
+        rules: &*stock.rules_json,
     });
     sql.push(IF_CURRENT).push(")");
 }
 
 /// A key that is already used fails the statement on the primary key.
-fn insert_receipts(sql: &mut Sql, books: &Books, changes: &Changes) {
+fn insert_receipts(
+    sql: &mut Sql,
+    set: &WorkingSet,
+    changes: &Changes,
+) -> Result<(), BrokenInvariant> {
     let (mut orders, mut answers) = (Vec::new(), Vec::new());
     for id in &changes.receipts {
-        match (books.receipts.get(id), books.orders.get(id)) {
-            (
-                Some(Receipt {
-                    fingerprint,
-                    recorded: Recorded::Answer { status, body },
-                }),
-                _,
-            ) => {
-                answers.push((*id, *fingerprint, status.cast_signed(), body.as_str()));
+        let receipt = set
+            .receipts
+            .get(id)
+            .ok_or_else(|| missing("a new receipt"))?;
+        match &receipt.recorded {
+            Recorded::OrderPlacedAt(_) => {
+                let order = set.orders.get(id).ok_or_else(|| missing("a new order"))?;
+                orders.push((receipt.fingerprint, order));
             }
-            (Some(receipt), Some(order)) => orders.push((receipt.fingerprint, order)),
-            _ => {}
+            Recorded::Shortage(shortage) => answers.push((*id, receipt, Some(shortage), None)),
+            Recorded::Answer(answer) => answers.push((*id, receipt, None, Some(answer))),
         }
     }
     if !orders.is_empty() {
@@ -202,7 +244,7 @@ fn insert_receipts(sql: &mut Sql, books: &Books, changes: &Changes) {
              SELECT id, fingerprint, status::order_status, customer, reference,
                 lines::json, details::json, expires_at, version, events, ",
         );
-        sql.push_bind(books.now).push(" FROM ");
+        sql.push_bind(set.now).push(" FROM ");
         unnest!(sql, orders, |(fingerprint, order)| {
             id: order.id,
             fingerprint: *fingerprint,
@@ -219,48 +261,90 @@ fn insert_receipts(sql: &mut Sql, books: &Books, changes: &Changes) {
     }
     if !answers.is_empty() {
         sql.push(
-            ", new_answers AS (INSERT INTO receipts (id, fingerprint, answer_status, answer, created_at)
-             SELECT u.*, ",
+            ", new_answers AS (INSERT INTO receipts (id, fingerprint, prunable, shortage,
+                answer_status, answer, answer_etag, created_at)
+             SELECT id, fingerprint, prunable, shortage::json, status, body, etag, ",
         );
-        sql.push_bind(books.now).push(" FROM ");
-        unnest!(sql, answers, |(id, fingerprint, status, body)| {
+        sql.push_bind(set.now).push(" FROM ");
+        unnest!(sql, answers, |(id, receipt, shortage, answer)| {
             id: *id,
-            fingerprint: *fingerprint,
-            status: *status,
-            body: *body,
+            fingerprint: receipt.fingerprint,
+            prunable: receipt.expires,
+            shortage: shortage.map(to_json),
+            status: answer.map(|answer| answer.status.cast_signed()),
+            body: answer.map(|answer| answer.body.as_str()),
+            etag: answer.and_then(|answer| answer.etag.as_deref()),
         });
         sql.push(IF_CURRENT).push(")");
     }
+    Ok(())
 }
 
-fn add_customer_units(sql: &mut Sql, changes: &Changes) {
-    if changes.customer_units.is_empty() {
-        return;
+fn upsert_customer_units(
+    sql: &mut Sql,
+    set: &WorkingSet,
+    changes: &Changes,
+) -> Result<(), BrokenInvariant> {
+    let mut rows = Vec::new();
+    for pair @ (customer, sku) in &changes.customer_units {
+        let found = set.stocks.get(sku).zip(set.customer_units.get(pair));
+        let (stock, units) = found.ok_or_else(|| missing("a changed customer counter"))?;
+        rows.extend(
+            stock
+                .limit_epoch()
+                .map(|epoch| (customer, sku, *units, epoch.version)),
+        );
     }
-    sql.push(", counted AS (INSERT INTO customer_units AS c (customer, sku, units) SELECT * FROM ");
-    unnest!(sql, changes.customer_units, |((customer, sku), units)| {
-        customer: customer,
-        sku: sku,
+    if rows.is_empty() {
+        return Ok(());
+    }
+    sql.push(
+        ", customers AS (INSERT INTO customer_units (customer, sku, units, epoch) SELECT * FROM ",
+    );
+    unnest!(sql, rows, |(customer, sku, units, epoch)| {
+        customer: *customer,
+        sku: *sku,
         units: *units,
+        epoch: *epoch,
     });
     sql.push(IF_CURRENT);
-    sql.push(" ON CONFLICT (customer, sku) DO UPDATE SET units = c.units + excluded.units)");
+    sql.push(" ON CONFLICT (customer, sku) DO UPDATE SET units = excluded.units, epoch = excluded.epoch)");
+    Ok(())
 }
 
-fn insert_ledger(sql: &mut Sql, books: &Books, changes: &Changes) {
-    let moved = changes.stocks.iter();
-    let mut rows: Vec<_> = moved
-        .filter_map(|(sku, change)| Some((books.stocks.get(sku)?, change)))
-        .collect();
-    if rows.is_empty() {
+fn insert_level_checks(sql: &mut Sql, changes: &Changes) {
+    if changes.level_checks.is_empty() {
         return;
+    }
+    sql.push(", levels AS (INSERT INTO level_checks (sku) SELECT * FROM ");
+    unnest!(sql, changes.level_checks, |sku| {
+        sku: sku,
+    });
+    sql.push(IF_CURRENT).push(")");
+}
+
+fn insert_ledger(
+    sql: &mut Sql,
+    set: &WorkingSet,
+    changes: &Changes,
+) -> Result<(), BrokenInvariant> {
+    let moved = changes
+        .stocks
+        .iter()
+        .filter(|(_, change)| !change.movements.is_empty());
+    let rows = moved.map(|(sku, change)| Some((set.stocks.get(sku)?, change)));
+    let mut rows: Vec<_> = rows
+        .collect::<Option<_>>()
+        .ok_or_else(|| missing("a SKU that moved"))?;
+    if rows.is_empty() {
+        return Ok(());
     }
     rows.sort_unstable_by_key(|(stock, _)| &stock.sku);
     sql.push(
         ", movements AS (INSERT INTO ledger (sku, version, total, held, sold, shipped, movements, at)
          SELECT sku, version, total, held, sold, shipped, movements::json, ",
     );
-    sql.push_bind(books.now).push(" FROM ");
+    sql.push_bind(set.now).push(" FROM ");
     unnest!(sql, rows, |(stock, change)| {
         sku: &stock.sku,
         version: stock.version,
@@ -271,15 +355,16 @@ fn insert_ledger(sql: &mut Sql, books: &Books, changes: &Changes) {
         movements: to_json(&change.movements),
     });
     sql.push(IF_CURRENT).push(")");
+    Ok(())
 }
 
-fn insert_events(sql: &mut Sql, books: &Books, changes: &Changes) {
+fn insert_events(sql: &mut Sql, set: &WorkingSet, changes: &Changes) {
     if changes.event_count == 0 {
         return;
     }
     sql.push(", events AS (INSERT INTO outbox (at, event_count, events) SELECT ");
     sql.separated(", ")
-        .push_bind(books.now)
+        .push_bind(set.now)
         .push_bind(changes.event_count)
         .push_bind(&changes.events);
     sql.push(IF_CURRENT).push(")");

@@ -1,256 +1,196 @@
-//! Creating, editing, adjusting and counting stock.
+//! Creating and editing stock.
 
-use std::sync::Arc;
-
-use super::Clerk;
-use super::posting::SUPPLY;
+use super::links::check_no_earlier_sales;
+use super::{Decided, Decider};
 use crate::domain::{
-    Adjustment, Cause, Code, Counters, Draw, MAX_LINES, Map, Movement, NewStock, Note, Problem,
-    Rules, Sku, Stock, StockPatch, Total,
+    Cause, Code, ETag, LimitEpoch, NewStock, Note, Problem, Rules, Sku, Stock, StockPatch,
+    StockSnapshot, Success, Total,
 };
 
-impl Clerk<'_> {
-    pub(super) fn create(&mut self, new: &NewStock) -> Result<String, Problem> {
+/// A change to one SKU that has passed every check.
+pub struct Edit {
+    /// `None` if they stay as they are.
+    pub rules: Option<Rules>,
+    delta: i64,
+}
+
+impl Decider<'_> {
+    pub(super) fn create(&mut self, new: &NewStock) -> Decided<Success> {
         let sku = &new.sku;
-        if self.books.stocks.contains_key(sku) {
-            return Err(Code::SkuExists
-                .because(format!("{sku} already exists"))
-                .about(sku));
+        if new.total.is_none() && new.choose_from.is_empty() {
+            let why = "required, unless choose_from makes the SKU a choice";
+            return Err(Code::InvalidRequest.in_field("total", why).into());
         }
-        self.edit(blank(sku), &new.as_patch(), Cause::Created)?;
-        self.current_json(sku)
+        if self.rows.stocks.contains_key(sku) {
+            let detail = format!("{sku} already exists");
+            return Err(Code::SkuExists.because(detail).about(sku).into());
+        }
+        let edit = self.check_edit(&Stock::blank(sku), &new.as_patch(), Cause::Created)?;
+        self.apply_edit(sku, edit, Cause::Created)?;
+        self.snapshot(sku).map(Success::Created)
     }
 
     pub(super) fn patch(
         &mut self,
         sku: &Sku,
         patch: &StockPatch,
-        if_match: Option<&[i64]>,
-    ) -> Result<String, Problem> {
+        if_match: Option<&[ETag]>,
+    ) -> Decided<Success> {
         let stock = self.existing(sku)?.clone();
-        if if_match.is_some_and(|versions| !versions.contains(&stock.version)) {
-            let detail = format!("If-Match: {sku} is at version {}", stock.version);
-            return Err(Code::VersionMismatch.because(detail).about(sku));
-        }
-        check_expected_total(&stock, patch)?;
-        self.edit(stock, patch, Cause::Edited)?;
-        self.current_json(sku)
-    }
-
-    /// Returns 201 for a new SKU, 200 for a changed one and 204 for one left as it was.
-    pub(super) fn import(&mut self, sku: &Sku, patch: &StockPatch) -> Result<u16, Problem> {
-        let Some(stock) = self.books.stocks.get(sku).cloned() else {
-            if patch.total.is_none() {
-                return Err(
-                    Code::InvalidRequest.because(format!("total: required, as {sku} is new"))
-                );
+        if let Some(allowed) = if_match {
+            let current = self.snapshot(sku)?.etag();
+            if !allowed.iter().any(|tag| tag.matches(current)) {
+                let why = format!("{sku} is at version {current}");
+                return Err(Code::VersionMismatch
+                    .in_field("If-Match", why)
+                    .about(sku)
+                    .into());
             }
-            return self.edit(blank(sku), patch, Cause::Imported).map(|_| 201);
-        };
-        // A file that is imported twice already has the total it asks for, and undoes nothing.
-        if patch.total.map(Total::get) != Some(stock.counters.total) {
-            check_expected_total(&stock, patch)?;
         }
-        let changed = self.edit(stock, patch, Cause::Imported)?;
-        Ok(if changed { 200 } else { 204 })
+        self.check_expected_total(&stock, patch)?;
+        let edit = self.check_edit(&stock, patch, Cause::Edited)?;
+        self.apply_edit(sku, edit, Cause::Edited)?;
+        self.snapshot(sku).map(Success::Stock)
     }
 
-    pub(super) fn adjust(&mut self, sku: &Sku, adjustment: &Adjustment) -> Result<String, Problem> {
-        let mut stock = self.existing(sku)?.clone();
-        let (cause, total) = adjusted_total(stock.counters, adjustment)?;
-        let reason = adjustment.reason.clone();
-        if let Err(mut problem) = check_covers_committed(&stock, total) {
-            // The shelf holds less than was promised, so selling more would make it worse.
-            if cause == Cause::Counted {
-                problem.detail.push_str("; the sale is paused");
-                if !stock.rules.paused {
-                    Arc::make_mut(&mut stock.rules).paused = true;
-                    self.replace(stock, 0, cause, reason);
-                }
-            }
-            return Err(problem);
-        }
-        let delta = total - stock.counters.total;
-        self.replace(stock, delta, cause, reason);
-        self.current_json(sku)
-    }
-
-    /// Applies `patch` to `stock`, and tells whether that changed anything.
-    fn edit(
+    pub(super) fn check_edit(
         &mut self,
-        mut stock: Stock,
+        stock: &Stock,
         patch: &StockPatch,
         cause: Cause,
-    ) -> Result<bool, Problem> {
-        let rules = patched(&stock.rules, patch);
+    ) -> Result<Edit, Problem> {
+        let rules = patched(stock, patch, cause);
         if let (Some(start), Some(end)) = (rules.sale_starts_at, rules.sale_ends_at)
             && end <= start
         {
-            return Err(Code::InvalidRequest.because("sale_ends_at: must be after sale_starts_at"));
-        }
-        if rules.draws_from != stock.rules.draws_from {
-            self.check_pools(&stock, &rules.draws_from)?;
+            return Err(
+                Code::InvalidRequest.in_field("sale_ends_at", "must be after sale_starts_at")
+            );
         }
         let total = patch.total.map_or(stock.counters.total, Total::get);
-        check_covers_committed(&stock, total)?;
-        let delta = total - stock.counters.total;
-        let changed = stock.version == 0 || delta != 0 || rules != *stock.rules;
-        if changed {
-            stock.rules = Arc::new(rules);
-            self.replace(stock, delta, cause, None);
+        if !rules.choose_from.is_empty() {
+            check_has_no_stock(stock, total, &rules)?;
         }
-        Ok(changed)
-    }
-
-    fn replace(&mut self, stock: Stock, delta: i64, cause: Cause, reason: Option<Note>) {
-        let sku = stock.sku.clone();
-        self.opening(&sku);
-        if let Some(links) = &mut self.links {
-            count_links(links, &stock, 1);
-            self.books
-                .stocks
-                .get(&sku)
-                .inspect(|old| count_links(links, old, -1));
+        if rules.choose_from != stock.rules.choose_from {
+            self.check_members(stock, &rules.choose_from)?;
         }
-        self.books.stocks.insert(sku.clone(), stock);
-        self.record(
-            &sku,
-            Movement {
-                cause,
-                order: None,
-                change: SUPPLY.times(delta),
-                reason,
-            },
-        );
-    }
-
-    fn check_pools(&mut self, stock: &Stock, draws: &[Draw]) -> Result<(), Problem> {
-        let sku = &stock.sku;
-        let invalid = |why: String| Err(Code::InvalidRequest.because(format!("draws_from: {why}")));
-        if draws.len() > MAX_LINES {
-            return invalid(format!("must have at most {MAX_LINES} entries"));
-        }
-        for (index, Draw { sku: pool, .. }) in draws.iter().enumerate() {
-            if pool == sku {
-                return invalid(format!("{sku} cannot draw from itself"));
-            }
-            if draws.iter().take(index).any(|earlier| earlier.sku == *pool) {
-                return invalid(format!("{pool} is named twice"));
-            }
-            if self.known(pool)?.pools().next().is_some() {
-                return invalid(format!(
-                    "{pool} draws from a pool, and pools are one level deep"
-                ));
+        if rules.draws_from != stock.rules.draws_from {
+            self.check_pools(stock, &rules.draws_from)?;
+            if !patch.ignore_earlier_sales {
+                check_no_earlier_sales(stock, &rules.draws_from)?;
             }
         }
-        // Nothing can draw from a SKU that is new, or that had pools already.
-        let may_be_pool = stock.version > 0 && stock.rules.draws_from.is_empty();
-        if may_be_pool && self.is_pool(sku) {
-            return invalid(format!(
-                "other SKUs draw from {sku}, and pools are one level deep"
-            ));
+        check_covers_committed(stock, total)?;
+        Ok(Edit {
+            rules: (rules != *stock.rules).then_some(rules),
+            delta: total - stock.counters.total,
+        })
+    }
+
+    /// Tells whether that changed anything.
+    pub(super) fn apply_edit(&mut self, sku: &Sku, edit: Edit, cause: Cause) -> Decided<bool> {
+        let changes =
+            edit.rules.is_some() || edit.delta != 0 || !self.rows.stocks.contains_key(sku);
+        if changes {
+            self.change_stock(sku, edit.rules, edit.delta, cause, None)?;
         }
-        Ok(())
+        Ok(changes)
     }
 
-    /// Whether any SKU draws from `pool`. The counts are made once, as an import asks often.
-    fn is_pool(&mut self, pool: &Sku) -> bool {
-        let links = self.links.get_or_insert_with(|| {
-            let mut links = Map::default();
-            self.books
-                .stocks
-                .values()
-                .for_each(|stock| count_links(&mut links, stock, 1));
-            links
-        });
-        links.get(pool).is_some_and(|count| *count > 0)
+    pub(super) fn check_expected_total(
+        &self,
+        stock: &Stock,
+        patch: &StockPatch,
+    ) -> Result<(), Problem> {
+        let (sku, total) = (&stock.sku, stock.shown_counters(&self.rows.stocks).total);
+        match patch.expected_total.map(Total::get) {
+            Some(expected) if expected != total => {
+                let why = format!("the total of {sku} is {total}, not {expected}");
+                Err(Code::TotalChanged
+                    .in_field("expected_total", why)
+                    .about(sku))
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn existing(&self, sku: &Sku) -> Result<&Stock, Problem> {
-        self.books
+    /// The SKU that a request's path names.
+    pub(super) fn existing(&self, sku: &Sku) -> Result<&Stock, Problem> {
+        self.rows
             .stocks
             .get(sku)
             .ok_or_else(|| Problem::no_such_sku(sku))
     }
 
-    fn current_json(&self, sku: &Sku) -> Result<String, Problem> {
-        self.existing(sku).map(|stock| self.stock_json(stock))
+    pub(super) fn snapshot(&self, sku: &Sku) -> Decided<Box<StockSnapshot>> {
+        Ok(Box::new(self.loaded(sku)?.snapshot(&self.rows.stocks)))
     }
 }
 
-fn count_links(links: &mut Map<Sku, i64>, stock: &Stock, sign: i64) {
-    for pool in stock.pools() {
-        *links.entry(pool.clone()).or_default() += sign;
-    }
-}
-
-fn blank(sku: &Sku) -> Stock {
-    Stock {
-        sku: sku.clone(),
-        counters: Counters::default(),
-        version: 0,
-        rules: Arc::default(),
-    }
-}
-
-fn patched(rules: &Rules, patch: &StockPatch) -> Rules {
-    let name = patch.name.as_ref().unwrap_or(&rules.name);
-    Rules {
+fn patched(stock: &Stock, patch: &StockPatch, cause: Cause) -> Rules {
+    let old = &*stock.rules;
+    let name = patch.name.as_ref().unwrap_or(&old.name);
+    let mut rules = Rules {
         // A CSV file cannot tell an empty name from none, or outer spaces from padding.
         name: name.as_ref().and_then(Note::trimmed),
-        max_per_order: patch.max_per_order.unwrap_or(rules.max_per_order),
-        max_per_customer: patch.max_per_customer.unwrap_or(rules.max_per_customer),
-        sale_starts_at: patch.sale_starts_at.unwrap_or(rules.sale_starts_at),
-        sale_ends_at: patch.sale_ends_at.unwrap_or(rules.sale_ends_at),
-        paused: patch.paused.unwrap_or(rules.paused),
-        draws_from: patch
-            .draws_from
+        max_per_order: patch.max_per_order.unwrap_or(old.max_per_order),
+        max_per_customer: patch.max_per_customer.unwrap_or(old.max_per_customer),
+        sale_starts_at: patch.sale_starts_at.unwrap_or(old.sale_starts_at),
+        sale_ends_at: patch.sale_ends_at.unwrap_or(old.sale_ends_at),
+        paused: patch.paused.unwrap_or(old.paused),
+        draws_from: patch.draws_from.as_ref().unwrap_or(&old.draws_from).clone(),
+        choose_from: patch
+            .choose_from
             .as_ref()
-            .unwrap_or(&rules.draws_from)
+            .unwrap_or(&old.choose_from)
             .clone(),
-    }
-}
-
-fn adjusted_total(counters: Counters, adjustment: &Adjustment) -> Result<(Cause, i64), Problem> {
-    let invalid = |detail: &str| Err(Code::InvalidRequest.because(detail));
-    let (cause, total) = match (
-        adjustment.delta,
-        adjustment.counted,
-        adjustment.shipped_at_count,
-    ) {
-        (Some(delta), None, None) if delta.get() == 0 => return invalid("delta: must not be 0"),
-        (Some(delta), None, None) => (Cause::Adjusted, counters.total + delta.get()),
-        (None, Some(counted), Some(shipped)) => (Cause::Counted, counted.get() + shipped.get()),
-        (None, Some(counted), None) if counters.shipped == 0 => (Cause::Counted, counted.get()),
-        (None, Some(_), None) => {
-            return invalid("shipped_at_count: required once units have shipped");
-        }
-        _ => return invalid("give either delta, or counted with shipped_at_count"),
+        low_stock_at: patch.low_stock_at.unwrap_or(old.low_stock_at),
+        tracking: old.tracking,
     };
-    if total > Total::MAX {
-        return invalid(&format!("the total would be above {}", Total::MAX));
+    // An operator who pauses takes the pause over. A file may only be repeating an export.
+    if rules.paused != old.paused || (patch.paused.is_some() && cause == Cause::Edited) {
+        rules.tracking.paused_by_count = false;
     }
-    Ok((cause, total))
+    if rules.max_per_customer.is_some() != old.max_per_customer.is_some() {
+        rules.tracking.limit_epoch = rules.max_per_customer.map(|_| LimitEpoch {
+            version: stock.version + 1,
+            had_sales: stock.counters.committed() > 0,
+        });
+    }
+    rules
 }
 
-fn check_expected_total(stock: &Stock, patch: &StockPatch) -> Result<(), Problem> {
-    let (sku, total) = (&stock.sku, stock.counters.total);
-    match patch.expected_total.map(Total::get) {
-        Some(expected) if expected != total => {
-            let detail = format!("expected_total: the total of {sku} is {total}, not {expected}");
-            Err(Code::TotalChanged.because(detail).about(sku))
-        }
-        _ => Ok(()),
-    }
+/// For a SKU that is a choice, or is to become one.
+pub fn check_has_no_stock(stock: &Stock, total: i64, rules: &Rules) -> Result<(), Problem> {
+    let sku = &stock.sku;
+    let problem = if total != 0 && stock.is_choice() {
+        no_stock_of_its_own(sku, "total")
+    } else if total != 0 {
+        let why = format!("{sku} has stock of its own, so it cannot be a choice");
+        Code::InvalidRequest.in_field("choose_from", why)
+    } else if !rules.draws_from.is_empty() {
+        let why =
+            format!("{sku} cannot both be a choice and draw from pools; its members can draw");
+        Code::InvalidRequest.in_field("draws_from", why)
+    } else {
+        return Ok(());
+    };
+    Err(problem.about(sku))
 }
 
-fn check_covers_committed(stock: &Stock, total: i64) -> Result<(), Problem> {
+pub fn no_stock_of_its_own(choice: &Sku, field: &'static str) -> Problem {
+    let why =
+        format!("{choice} is a choice, which has no stock of its own; name one of its members");
+    Code::InvalidRequest.in_field(field, why).about(choice)
+}
+
+pub fn check_covers_committed(stock: &Stock, total: i64) -> Result<(), Problem> {
     let (sku, committed) = (&stock.sku, stock.counters.committed());
     if total >= committed {
         return Ok(());
     }
-    let detail = format!("total: {total} is below the {committed} of {sku} that are held or sold");
-    let mut problem = Code::BelowCommitted.because(detail).about(sku);
+    let why = format!("{total} is below the {committed} of {sku} that are held or sold");
+    let mut problem = Code::BelowCommitted.in_field("total", why).about(sku);
     problem.facts.shortfall = Some(committed - total);
     Err(problem)
 }

@@ -1,89 +1,129 @@
 //! The decision function: runs a group's requests one by one against rows in memory.
 //!
-//! Each rule checks all it needs before it changes anything, so a refusal leaves nothing behind.
+//! Each rule checks all it needs before it changes anything, so a refusal leaves nothing behind
+//! unless the rule says so, as for a short count or a refused payment.
 
 mod catalogue;
-mod posting;
+mod count;
+mod import;
+mod level;
+mod links;
+mod record;
 mod refund;
 mod sale;
 mod transition;
 
-use super::{Answer, Books, Changes, Code, Command, Map, Problem, Receipt, Recorded, Request, Sku};
+pub use import::{ImportRow, Imported};
+
+use super::{
+    BrokenInvariant, Changes, Code, Command, Outcome, Problem, Receipt, Recorded, Request, Success,
+    WorkingSet,
+};
 
 pub struct Decision {
     /// One per request, in order.
-    pub answers: Vec<Answer>,
+    pub outcomes: Vec<Outcome>,
     pub changes: Changes,
 }
 
-/// Decides `requests` in order and leaves `books` as they are afterwards.
-pub fn decide<'a>(books: &mut Books, requests: impl Iterator<Item = &'a Request>) -> Decision {
+/// Decides `requests` in order and leaves `rows` as they are afterwards. After an error, `rows`
+/// are of no further use.
+pub fn decide<'a>(
+    rows: &mut WorkingSet,
+    requests: impl Iterator<Item = &'a Request>,
+) -> Result<Decision, BrokenInvariant> {
     let (count, _) = requests.size_hint();
-    books.orders.reserve(count);
-    books.receipts.reserve(count);
-    let mut clerk = Clerk {
-        books,
+    rows.orders.reserve(count);
+    rows.receipts.reserve(count);
+    let mut decider = Decider {
+        rows,
         changes: Changes::default(),
         links: None,
+        counts_recorded: 0,
     };
-    clerk.changes.orders.reserve(count);
-    let answers = requests.map(|request| clerk.answer(request)).collect();
-    Decision {
-        answers,
-        changes: clerk.changes,
+    decider.changes.orders.reserve(count);
+    let mut outcomes = Vec::with_capacity(count);
+    for request in requests {
+        outcomes.push(decider.decide_once_per_key(request)?);
+    }
+    Ok(Decision {
+        outcomes,
+        changes: decider.changes,
+    })
+}
+
+struct Decider<'a> {
+    rows: &'a mut WorkingSet,
+    changes: Changes,
+    /// Made when a catalogue edit first asks.
+    links: Option<links::Links>,
+    counts_recorded: usize,
+}
+
+/// Why a rule did not succeed.
+enum Error {
+    Refused(Problem),
+    Broken(BrokenInvariant),
+}
+
+type Decided<T> = Result<T, Error>;
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
     }
 }
 
-struct Clerk<'a> {
-    books: &'a mut Books,
-    changes: Changes,
-    /// How many SKUs draw from each pool, once a catalogue edit has asked.
-    links: Option<Map<Sku, i64>>,
+fn broken(what: String) -> Error {
+    Error::Broken(BrokenInvariant(what))
 }
 
-impl Clerk<'_> {
-    fn answer(&mut self, request: &Request) -> Answer {
-        let Some(key) = request.key else {
-            return self.run(request).unwrap_or_else(Answer::from);
-        };
-        if let Some(receipt) = self.books.receipts.get(&key.id) {
-            return receipt.replay(key, Some(&request.command));
+impl Decider<'_> {
+    fn decide_once_per_key(&mut self, request: &Request) -> Result<Outcome, BrokenInvariant> {
+        if let Some(key) = request.key
+            && let Some(receipt) = self.rows.receipts.get(&key.id)
+        {
+            return Ok(receipt.outcome(key, Some(&request.command)));
         }
-        let answer = self.run(request).unwrap_or_else(Answer::from);
-        if answer.is_final() {
-            let recorded = match request.command {
-                Command::Place(_) if answer.is_success() => Recorded::OrderPlacedAt(self.books.now),
-                _ => Recorded::Answer {
-                    status: answer.status,
-                    body: answer.body.clone(),
-                },
-            };
+        let effects_before = self.effects();
+        let outcome = match self.run(request) {
+            Ok(success) => Outcome::Succeeded(success),
+            Err(Error::Refused(problem)) => Outcome::Refused(problem),
+            Err(Error::Broken(error)) => return Err(error),
+        };
+        if let Some(key) = request.key.filter(|_| outcome.is_final()) {
             let receipt = Receipt {
                 fingerprint: key.fingerprint,
-                recorded,
+                recorded: Recorded::of(&outcome),
+                expires: matches!(outcome, Outcome::Refused(_)) && self.effects() == effects_before,
             };
-            self.books.receipts.insert(key.id, receipt);
+            self.rows.receipts.insert(key.id, receipt);
             self.changes.receipts.push(key.id);
         }
-        answer
+        Ok(outcome)
     }
 
-    fn run(&mut self, request: &Request) -> Result<Answer, Problem> {
-        let (status, body) = match &request.command {
+    /// Every effect is an event or a count.
+    fn effects(&self) -> (i32, usize) {
+        (self.changes.event_count, self.counts_recorded)
+    }
+
+    fn run(&mut self, request: &Request) -> Decided<Success> {
+        match &request.command {
             Command::Place(new) => {
                 let no_key = || Code::IdempotencyKeyRequired.because("an order needs a key");
-                (201, self.place(request.key.ok_or_else(no_key)?.id, new)?)
+                self.place(request.key.ok_or_else(no_key)?.id, new)
             }
-            Command::Order(id, transition) => (200, self.transition(*id, transition)?),
-            Command::Create(new) => (201, self.create(new)?),
+            Command::Order(id, transition) => self.transition(*id, transition),
+            Command::Create(new) => self.create(new),
             Command::Patch {
                 sku,
                 patch,
                 if_match,
-            } => (200, self.patch(sku, patch, if_match.as_deref())?),
-            Command::Adjust(sku, adjustment) => (200, self.adjust(sku, adjustment)?),
-            Command::Import(sku, patch) => (self.import(sku, patch)?, String::new()),
-        };
-        Ok(Answer::new(status, body))
+            } => self.patch(sku, patch, if_match.as_deref()),
+            Command::Adjust(sku, adjustment) => self.adjust(sku, adjustment),
+            Command::Import(sku, row) => self.import(sku, row).map(Success::Imported),
+            Command::CheckLevel(sku) => self.check_level(sku),
+        }
     }
 }

@@ -5,12 +5,13 @@
 
 use uuid::Uuid;
 
-use super::Clerk;
-use super::posting::{HOLD, SELL, consumption};
+use super::catalogue::no_stock_of_its_own;
+use super::record::{HOLD, SELL, consumption, missing_counter};
+use super::{Decided, Decider};
 use crate::domain::order::Units;
 use crate::domain::{
-    Cause, Code, EventType, Label, Line, NewOrder, Order, Problem, Quantity, Sku, Status, Stock,
-    Time,
+    Cause, Code, EventType, Label, Line, NewOrder, Order, Problem, Quantity, Shortage, Sku, Status,
+    Stock, Success, Time,
 };
 
 /// A late payment is for an order that was placed inside the window.
@@ -20,29 +21,34 @@ pub enum SaleWindow {
     Ignored,
 }
 
-impl Clerk<'_> {
-    pub(super) fn place(&mut self, id: Uuid, new: &NewOrder) -> Result<String, Problem> {
-        let mut order = Order::placed(id, new, self.books.now);
-        let units = self.fit(&mut order.lines, new.customer.as_ref(), SaleWindow::Applies)?;
+impl Decider<'_> {
+    pub(super) fn place(&mut self, id: Uuid, new: &NewOrder) -> Decided<Success> {
+        let mut order = Order::placed(id, new, self.rows.now);
+        let units =
+            self.check_fits(&mut order.lines, new.customer.as_ref(), SaleWindow::Applies)?;
         let (event, cause, per_unit) = match order.status {
             Status::Held => (EventType::OrderHeld, Cause::Held, HOLD),
             _ => (EventType::OrderConfirmed, Cause::Confirmed, SELL),
         };
-        let json = self.announce(&mut order, event);
-        self.post(&order, cause, per_unit, &units);
-        self.books.orders.insert(id, order);
-        Ok(json)
+        self.emit_order(&mut order, event);
+        self.move_units(&order, cause, per_unit, &units)?;
+        self.rows.orders.insert(id, order.clone());
+        Ok(Success::Placed(Box::new(order)))
     }
 
     /// Notes today's pools on `lines` and returns all that they take, if it fits.
-    pub(super) fn fit(
+    pub(super) fn check_fits(
         &self,
         lines: &mut [Line],
         customer: Option<&Label>,
         window: SaleWindow,
-    ) -> Result<Vec<Units>, Problem> {
+    ) -> Decided<Vec<Units>> {
         for line in lines.iter_mut() {
-            line.draws_from = self.known(&line.sku)?.rules.draws_from.clone();
+            let stock = self.known(&line.sku)?;
+            if stock.is_choice() {
+                return Err(no_stock_of_its_own(&line.sku, "items").into());
+            }
+            line.draws_from = stock.rules.draws_from.clone();
         }
         let units = consumption(lines, |line| line.quantity);
         let each = |check: &dyn Fn(&Stock, i64) -> Result<(), Problem>| {
@@ -51,8 +57,10 @@ impl Clerk<'_> {
             })
         };
         each(&|stock, _| check_customer_named(stock, customer))?;
-        each(&|stock, _| check_on_sale(stock, self.books.now, window))?;
-        each(&|stock, wanted| self.check_limits(stock, wanted, customer))?;
+        each(&|stock, _| check_on_sale(stock, self.rows.now, window))?;
+        for Units { sku, quantity } in &units {
+            self.check_limits(self.known(sku)?, *quantity, customer)?;
+        }
         each(&check_available)?;
         Ok(units)
     }
@@ -63,22 +71,17 @@ impl Clerk<'_> {
                 .because(format!("there is no SKU {sku}"))
                 .about(sku)
         };
-        self.books.stocks.get(sku).ok_or_else(unknown)
+        self.rows.stocks.get(sku).ok_or_else(unknown)
     }
 
-    fn check_limits(
-        &self,
-        stock: &Stock,
-        wanted: i64,
-        customer: Option<&Label>,
-    ) -> Result<(), Problem> {
+    fn check_limits(&self, stock: &Stock, wanted: i64, customer: Option<&Label>) -> Decided<()> {
         let sku = &stock.sku;
         let exceeded = |limit: Quantity, rule: String| {
             let detail = format!("{sku} is limited to {} {rule}", limit.get());
             let mut problem = Code::LimitExceeded.because(detail);
             problem.facts.requested = Some(wanted);
             problem.facts.limit = Some(limit.get());
-            Err(problem)
+            Err(problem.about(sku).into())
         };
         if let Some(limit) = stock
             .rules
@@ -89,8 +92,8 @@ impl Clerk<'_> {
         }
         if let (Some(limit), Some(customer)) = (stock.rules.max_per_customer, customer) {
             let key = (customer.clone(), sku.clone());
-            let counts = [&self.books.customer_units, &self.changes.customer_units];
-            let has: i64 = counts.iter().filter_map(|units| units.get(&key)).sum();
+            let has = self.rows.customer_units.get(&key);
+            let has = has.ok_or_else(|| missing_counter(sku))?;
             if has + wanted > limit.get() {
                 return exceeded(limit, format!("per customer, and this one has {has}"));
             }
@@ -101,11 +104,8 @@ impl Clerk<'_> {
 
 fn check_customer_named(stock: &Stock, customer: Option<&Label>) -> Result<(), Problem> {
     if customer.is_none() && stock.rules.max_per_customer.is_some() {
-        let detail = format!(
-            "customer: required, as {} has a limit per customer",
-            stock.sku
-        );
-        return Err(Code::InvalidRequest.because(detail));
+        let why = format!("required, as {} has a limit per customer", stock.sku);
+        return Err(Code::InvalidRequest.in_field("customer", why));
     }
     Ok(())
 }
@@ -127,13 +127,5 @@ fn check_available(stock: &Stock, wanted: i64) -> Result<(), Problem> {
     if wanted <= available {
         return Ok(());
     }
-    let detail = format!(
-        "{} has {available} available and the order needs {wanted}",
-        stock.sku
-    );
-    let mut problem = Code::InsufficientStock.because(detail);
-    problem.facts.requested = Some(wanted);
-    problem.facts.available = Some(available);
-    problem.facts.held = Some(stock.counters.held);
-    Err(problem)
+    Err(Shortage(stock.sku.clone(), wanted, available, stock.counters.held).problem())
 }

@@ -24,6 +24,7 @@ FROM paired, LATERAL (VALUES
         CASE last_kind
             WHEN 'extended' THEN status = 'held'
             WHEN 'refunded' THEN status IN ('confirmed', 'shipped', 'refunded')
+            WHEN 'payment_recorded' THEN status IN ('confirmed', 'shipped', 'refunded')
             WHEN 'confirm_refused' THEN status <> 'held'
             ELSE status = last_kind END)::int, 1)
 ) AS c(what, found, expected)

@@ -56,7 +56,7 @@ async fn the_audit_names_each_row_that_was_corrupted_by_hand() {
     api.create("hall", 10).await;
     api.post(
         "/v1/stock",
-        json!({"sku": "gig", "total": 10, "draws_from": [{"sku": "hall", "quantity": 2}]}),
+        json!({"sku": "gig", "total": 10, "max_per_customer": 5, "draws_from": [{"sku": "hall", "quantity": 2}]}),
     )
     .await
     .expect(201);

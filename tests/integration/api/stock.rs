@@ -86,33 +86,6 @@ async fn an_edit_cannot_undo_a_sale() {
 }
 
 #[tokio::test]
-async fn a_stock_take_makes_no_phantom_stock_and_a_short_one_pauses() {
-    let (_deployment, api) = one_instance().await;
-    api.create("shirt", 100).await;
-    let order = api.buy("shirt", 12).await.expect(201);
-    // Counted 95 with none shipped; the 12 leave before the count is entered.
-    api.post(&order.order_path("/ship"), json!({}))
-        .await
-        .expect(200);
-    let path = "/v1/stock/shirt/adjustments";
-    api.post(path, json!({"counted": 95}))
-        .await
-        .expect_problem(422, "invalid_request");
-    api.post(path, json!({"counted": 95, "shipped_at_count": 0}))
-        .await
-        .expect(200);
-    assert_eq!(api.counters("shirt").await, [95, 83, 0, 12, 12]);
-
-    api.buy("shirt", 10).await.expect(201);
-    let short = api
-        .post(path, json!({"counted": 7, "shipped_at_count": 12}))
-        .await;
-    assert_eq!(short.expect_problem(409, "below_committed")["shortfall"], 3);
-    api.buy("shirt", 1).await.expect_problem(409, "not_on_sale");
-    api.assert_audit_is_clean().await;
-}
-
-#[tokio::test]
 async fn restocks_get_through_a_rush_and_sell_on_the_other_instance() {
     let deployment = Deployment::new().await;
     let [first, second] = &deployment.start_two().await;

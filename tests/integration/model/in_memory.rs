@@ -1,12 +1,13 @@
 //! The decision function against the model, one by one and in random groups.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::Value;
+use serde_json::{Value, json};
 use stocklock::domain::{
-    Answer, Books, Command, EventLine, Key, Request, Sku, Time, Transition, decide, parse,
+    Answer, Cause, Command, EventLine, Key, Request, Sku, Status, Time, Transition, WorkingSet,
+    decide, parse,
 };
 use uuid::Uuid;
 
@@ -17,6 +18,13 @@ fn order_id(key: usize) -> Uuid {
     Key::derive(&[0; 32], "client", &key.to_string(), &())
         .unwrap()
         .id
+}
+
+/// The clock moves only when a step notes the time.
+fn time_of(step: usize) -> Time {
+    Time::parse("2030-01-01T00:00:00Z")
+        .unwrap()
+        .plus_seconds(step as i64)
 }
 
 fn request(key: usize, call: &Call) -> Request {
@@ -31,6 +39,10 @@ fn request(key: usize, call: &Call) -> Request {
             if_match: None,
         },
         Call::Adjust(sku, json) => Command::Adjust(Sku::new(sku).unwrap(), body(json)),
+        Call::Count(sku, units, step) => Command::Adjust(
+            Sku::new(sku).unwrap(),
+            body(&json!({"counted": units, "counted_at": time_of(*step)})),
+        ),
         Call::Place(json) => Command::Place(body(json)),
         Call::Order(order, action, json) => Command::Order(
             order_id(*order),
@@ -50,9 +62,9 @@ fn request(key: usize, call: &Call) -> Request {
 
 #[derive(Default)]
 struct Run {
-    books: Books,
-    /// Stands in for the table: a group sees only the counters that it asks for.
-    customer_units: HashMap<(stocklock::domain::Label, Sku), i64>,
+    rows: WorkingSet,
+    /// Stands in for the ledger: what entered or left each shelf, and when.
+    ledger: Vec<(Sku, Time, i64)>,
     group: Vec<Request>,
     answers: Vec<Answer>,
     events: String,
@@ -61,20 +73,21 @@ struct Run {
 impl Run {
     fn of(steps: &[Step], mut ends_group: impl FnMut() -> bool) -> Self {
         let mut run = Self::default();
-        run.books.now = Time::parse("2030-01-01T00:00:00Z").unwrap();
+        run.rows.now = time_of(0);
         for step in steps {
             match step {
                 Step::Send { key, call, .. } => run.group.push(request(*key, call)),
                 Step::Sweep(key) => run
                     .group
                     .push(Command::Order(order_id(*key), Transition::Expire).into()),
+                Step::NoteTime(step) => {
+                    run.commit();
+                    run.rows.now = time_of(step + 1);
+                }
                 Step::Backdate(key) => {
                     run.commit();
-                    run.books
-                        .orders
-                        .get_mut(&order_id(*key))
-                        .unwrap()
-                        .expires_at = Some(run.books.now);
+                    run.rows.orders.get_mut(&order_id(*key)).unwrap().expires_at =
+                        Some(run.rows.now);
                 }
             }
             if ends_group() {
@@ -86,20 +99,50 @@ impl Run {
     }
 
     fn commit(&mut self) {
-        let wanted = self.books.customer_units_for(self.group.iter()).into_iter();
-        self.books.customer_units = wanted
-            .filter_map(|key| Some((key.clone(), *self.customer_units.get(&key)?)))
+        let wanted = self.rows.customer_units_for(self.group.iter()).into_iter();
+        self.rows.customer_units = wanted
+            .map(|(customer, sku)| {
+                let live = self.rows.orders.values().filter(|order| {
+                    order.customer.as_ref() == Some(&customer)
+                        && !matches!(order.status, Status::Cancelled | Status::Expired)
+                });
+                let units = live.flat_map(|order| &order.lines).flat_map(|line| {
+                    let taken = line.takes().filter(|(taken, _)| **taken == sku);
+                    taken.map(|(_, each)| each * line.remaining())
+                });
+                let units = units.sum();
+                ((customer, sku), units)
+            })
             .collect();
-        let decision = decide(&mut self.books, self.group.iter());
-        for (key, units) in decision.changes.customer_units {
-            *self.customer_units.entry(key).or_default() += units;
+        for (sku, count) in self
+            .group
+            .iter()
+            .filter_map(|request| request.command.count())
+        {
+            let time = count.time().unwrap();
+            let since = self
+                .ledger
+                .iter()
+                .filter(|(of, at, _)| of == sku && *at > time);
+            let units = since.map(|(.., units)| units).sum();
+            self.rows.shelf_changes.insert((sku.clone(), time), units);
+        }
+        let decision = decide(&mut self.rows, self.group.iter()).unwrap();
+        for (sku, change) in &decision.changes.stocks {
+            let moved = change
+                .movements
+                .iter()
+                .filter(|it| it.cause != Cause::Counted);
+            self.ledger
+                .extend(moved.map(|it| (sku.clone(), self.rows.now, it.change.on_hand())));
         }
         let sent = self
             .group
             .drain(..)
-            .zip(decision.answers)
+            .zip(decision.outcomes)
             .filter(|(request, _)| request.key.is_some());
-        self.answers.extend(sent.map(|(_, answer)| answer));
+        self.answers
+            .extend(sent.map(|(_, outcome)| outcome.answer()));
         self.events += &decision.changes.events;
     }
 }
@@ -114,19 +157,21 @@ proptest! {
         let mut ends = ends.into_iter().cycle();
         let grouped = Run::of(&shop.steps, || ends.next().unwrap());
         prop_assert_eq!((&alone.answers, &alone.events), (&grouped.answers, &grouped.events));
-        prop_assert_eq!((&alone.books.stocks, &alone.books.orders), (&grouped.books.stocks, &grouped.books.orders));
+        prop_assert_eq!((&alone.rows.stocks, &alone.rows.orders), (&grouped.rows.stocks, &grouped.rows.orders));
 
         let sent = shop.steps.iter().filter(|step| matches!(step, Step::Send { .. }));
         for (step, answer) in sent.zip(&alone.answers) {
             step.assert_answered(&serde_json::from_str(&answer.body).unwrap(), answer.replayed);
         }
-        let counters: BTreeMap<_, _> = alone.books.stocks.values().map(|stock| {
+        let counters: BTreeMap<_, _> = alone.rows.stocks.values().map(|stock| {
             let c = stock.counters;
             (stock.sku.to_string(), [c.total, c.available(), c.held, c.sold, c.shipped])
         }).collect();
         prop_assert_eq!(counters, shop.counters());
+        let on_hand = alone.rows.stocks.values().map(|stock| (stock.sku.to_string(), stock.counters.on_hand()));
+        prop_assert_eq!(on_hand.collect::<BTreeMap<_, _>>(), shop.shelves());
         for (key, status) in shop.statuses() {
-            prop_assert_eq!(alone.books.orders[&order_id(key)].status.name(), status);
+            prop_assert_eq!(alone.rows.orders[&order_id(key)].status.name(), status);
         }
         let types = alone.events.lines().map(|line| EventLine::parse(line).unwrap().event_type);
         prop_assert_eq!(types.filter(|name| name.starts_with("order.")).collect::<Vec<_>>(), shop.events);

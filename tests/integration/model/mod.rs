@@ -2,5 +2,6 @@
 
 mod in_memory;
 mod over_http;
+mod shelf;
 mod shop;
 mod steps;

@@ -25,17 +25,24 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
     let mut random = rand::rngs::StdRng::seed_from_u64(1);
     let (mut ids, mut outcomes) = (HashMap::new(), HashSet::new());
 
+    let mut times = HashMap::new();
+
     for step in &shop.steps {
         let api = &instances[random.random_range(0..2)];
         match step {
             Step::Send {
                 key, call, outcome, ..
             } => {
+                let count;
                 let (method, path, body) = match call {
                     Call::Create(body) => (Method::POST, "/v1/stock".into(), body),
                     Call::Patch(sku, body) => (Method::PATCH, format!("/v1/stock/{sku}"), body),
                     Call::Adjust(sku, body) => {
                         (Method::POST, format!("/v1/stock/{sku}/adjustments"), body)
+                    }
+                    Call::Count(sku, units, step) => {
+                        count = serde_json::json!({"counted": units, "counted_at": times[step]});
+                        (Method::POST, format!("/v1/stock/{sku}/adjustments"), &count)
                     }
                     Call::Place(body) => (Method::POST, "/v1/orders".into(), body),
                     Call::Order(order, action, body) => (
@@ -54,6 +61,9 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
                 ids.extend(reply["id"].as_str().map(|id| (*key, id.to_owned())));
                 outcomes.insert(*outcome);
             }
+            Step::NoteTime(step) => {
+                times.insert(*step, chrono::Utc::now());
+            }
             Step::Backdate(key) => {
                 deployment.sql(&format!("UPDATE orders SET expires_at = now() - interval '1 minute' WHERE id = '{}'", ids[key])).await;
             }
@@ -68,12 +78,19 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
     }
 
     assert!(
-        outcomes.len() >= 9,
+        outcomes.len() >= 11 && outcomes.contains("stale_count"),
         "the sequence is too tame: {outcomes:?}"
     );
     let api = &instances[0];
     for (sku, counters) in shop.counters() {
         assert_eq!(api.counters(&sku).await, counters, "{sku}");
+    }
+    for (sku, units) in shop.shelves() {
+        assert_eq!(
+            api.get(&format!("/v1/stock/{sku}")).await["on_hand"],
+            units,
+            "{sku}"
+        );
     }
     let orders = api.all("/v1/orders?").await;
     let statuses: Vec<_> = orders

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::steps::{Action, Call, Edit, Lines, Op, sku};
+use super::shelf::{Count, Shelf};
+use super::steps::{Action, Call, Edit, Lines, Op, SKUS, sku};
 
 /// One thing to do to the real service, and what must come of it.
 #[derive(Clone, Debug)]
@@ -13,10 +14,14 @@ pub enum Step {
         call: Call,
         outcome: &'static str,
         replayed: bool,
+        /// What the answer to a count must show.
+        on_hand: Option<i64>,
     },
     /// Moves the end of a hold into the past.
     Backdate(usize),
     Sweep(usize),
+    /// Notes the time, under this step's number.
+    NoteTime(usize),
 }
 
 #[derive(Clone, Default)]
@@ -25,6 +30,8 @@ struct Product {
     per_order: Option<i64>,
     per_customer: Option<i64>,
     paused: bool,
+    paused_by_count: bool,
+    shelf: Shelf,
     ended: bool,
     draws: Lines,
 }
@@ -50,6 +57,7 @@ struct Order {
 pub struct Shop {
     products: BTreeMap<u8, Product>,
     orders: Vec<Order>,
+    counts: Vec<Count>,
     pub steps: Vec<Step>,
     /// The types of the order events, in order.
     pub events: Vec<String>,
@@ -76,7 +84,19 @@ impl Shop {
     pub fn after(ops: &[Op]) -> Self {
         let mut shop = Self::default();
         ops.iter().for_each(|op| shop.run(op));
+        // A last count of each shelf, posted after a delivery that covers all that is promised.
+        for sku in 0..SKUS {
+            for op in [Op::TakeCount(sku), Op::Adjust(sku, 1000), Op::PostCount(0)] {
+                shop.run(&op);
+            }
+        }
         shop
+    }
+
+    /// The units that are really on each shelf.
+    pub fn shelves(&self) -> BTreeMap<String, i64> {
+        let row = |(number, product): (&u8, &Product)| (sku(*number), product.shelf.units);
+        self.products.iter().map(row).collect()
     }
 
     /// `[total, available, held, sold, shipped]` by SKU.
@@ -127,6 +147,7 @@ impl Shop {
                         *sku,
                         Product {
                             total: *total,
+                            shelf: Shelf::with(*total),
                             ..Product::default()
                         },
                     );
@@ -137,10 +158,15 @@ impl Shop {
                 *sku,
                 &Edit::Total(self.products.get(sku).map_or(0, |p| p.total) + delta),
             ),
-            Op::Count(sku, counted) => {
-                self.edit(*sku, &Edit::Total(counted + 1)).inspect_err(|_| {
-                    let _ = self.edit(*sku, &Edit::Paused(true));
-                })
+            Op::Drift(sku, units) => {
+                return self
+                    .products
+                    .get_mut(sku)
+                    .map_or((), |p| p.shelf.drift(*units));
+            }
+            Op::TakeCount(sku) => return self.take_count(*sku),
+            Op::PostCount(n) => {
+                return back(self.counts.len(), *n).map_or((), |n| self.post_count(self.counts[n]));
             }
             Op::Place {
                 lines,
@@ -163,8 +189,14 @@ impl Shop {
     }
 
     fn sent(&mut self, call: Call, outcome: Outcome) {
+        let is_count = |sku: u8| matches!(&call, Call::Count(name, ..) if *name == self::sku(sku));
+        let counted = self
+            .products
+            .iter()
+            .find(|(sku, _)| outcome.is_ok() && is_count(**sku));
         self.steps.push(Step::Send {
             key: self.steps.len(),
+            on_hand: counted.map(|(sku, p)| p.total - self.count(*sku, &["shipped"], None)),
             call,
             outcome: outcome.err().unwrap_or("ok"),
             replayed: false,
@@ -172,29 +204,59 @@ impl Shop {
     }
 
     fn repeat(&mut self, step: usize) {
+        let mut step = self.steps[step].clone();
         if let Step::Send {
-            key, call, outcome, ..
-        } = self.steps[step].clone()
-            && !["not_found", "unknown_sku", "invalid_request"].contains(&outcome)
+            outcome, replayed, ..
+        } = &mut step
+            && !["not_found", "unknown_sku", "invalid_request"].contains(outcome)
         {
-            self.steps.push(Step::Send {
-                key,
-                call,
-                outcome,
-                replayed: true,
-            });
+            *replayed = true;
+            self.steps.push(step);
         }
+    }
+
+    fn take_count(&mut self, sku: u8) {
+        if let Some(product) = self.products.get_mut(&sku) {
+            self.counts.push(product.shelf.count(sku, self.steps.len()));
+            self.steps.push(Step::NoteTime(self.steps.len()));
+        }
+    }
+
+    fn post_count(&mut self, count: Count) {
+        let [shipped, promised] = [&["shipped"], LIVE].map(|of| self.count(count.sku, of, None));
+        let product = self.products.get_mut(&count.sku).unwrap();
+        let outcome = product
+            .shelf
+            .known_from(count)
+            .ok_or("stale_count")
+            .and_then(|on_hand| {
+                if on_hand + shipped < promised {
+                    product.paused_by_count |= !product.paused;
+                    product.paused = true;
+                    return Err("below_committed");
+                }
+                product.total = on_hand + shipped;
+                product.paused &= !std::mem::take(&mut product.paused_by_count);
+                Ok(())
+            });
+        self.sent(
+            Call::Count(sku(count.sku), count.units, count.step),
+            outcome,
+        );
     }
 
     fn edit(&mut self, sku: u8, edit: &Edit) -> Outcome {
         let mut product = self.products.get(&sku).ok_or("not_found")?.clone();
         match edit {
-            Edit::Total(total) => product.total = *total,
+            Edit::Total(total) => {
+                product.shelf.units += total - product.total;
+                product.total = *total;
+            }
             Edit::PerOrder(limit) => product.per_order = *limit,
             Edit::PerCustomer(limit) => product.per_customer = *limit,
-            Edit::Paused(paused) => product.paused = *paused,
+            Edit::Paused(paused) => (product.paused, product.paused_by_count) = (*paused, false),
             Edit::Ended(ended) => product.ended = *ended,
-            Edit::Draws(draws) => {
+            Edit::Draws(draws, ignore_earlier_sales) => {
                 for (index, (pool, _)) in draws.iter().enumerate() {
                     require(
                         *pool != sku && draws[..index].iter().all(|(p, _)| p != pool),
@@ -215,6 +277,11 @@ impl Shop {
                     .flat_map(|p| &p.draws)
                     .any(|(pool, _)| *pool == sku);
                 require(draws.is_empty() || !is_pool, "invalid_request")?;
+                let grows = |(pool, n): &(u8, i64)| {
+                    !product.draws.iter().any(|(p, old)| p == pool && old >= n)
+                };
+                let has_sales = self.count(sku, LIVE, None) > 0 && draws.iter().any(grows);
+                require(*ignore_earlier_sales || !has_sales, "has_sales")?;
                 product.draws = draws.clone();
             }
         }
@@ -329,6 +396,9 @@ impl Shop {
             (Action::Ship, _) if order.shipped => Ok(()),
             (Action::Ship, "confirmed") => {
                 order.shipped = true;
+                for (sku, product) in &mut self.products {
+                    product.shelf.units -= taken(&order.units, *sku);
+                }
                 self.becomes(index, "shipped")
             }
             (Action::Refund(lines, restock), "confirmed" | "shipped") => {
@@ -350,6 +420,9 @@ impl Shop {
                 self.orders[index].units = units.or(Err("hold_expired"))?;
             }
             _ => {
+                if order.payment.is_none() && payment.is_some() {
+                    self.events.push("order.payment_recorded".into());
+                }
                 self.orders[index].payment = order.payment.or(payment);
                 return require(
                     payment.is_none() || payment == self.orders[index].payment,
@@ -378,8 +451,15 @@ impl Shop {
                     .collect()
             }
         };
-        for (sku, product) in self.products.iter_mut().filter(|_| !restock) {
-            product.total -= taken(&returned, *sku);
+        for (sku, product) in &mut self.products {
+            let units = taken(&returned, *sku);
+            product.total -= if restock { 0 } else { units };
+            product.shelf.units += match (order.shipped, restock) {
+                // They came back, or they were thrown away before they left.
+                (true, true) => units,
+                (false, false) => -units,
+                _ => 0,
+            };
         }
         if order.units.is_empty() {
             order.status = "refunded";
@@ -397,5 +477,12 @@ impl Step {
             matches!(self, Self::Send { outcome, replayed, .. } if (*outcome, *replayed) == got),
             "{self:?} got {body}"
         );
+        if let Self::Send {
+            on_hand: Some(units),
+            ..
+        } = self
+        {
+            assert_eq!(body["on_hand"], *units, "{self:?}");
+        }
     }
 }

@@ -17,7 +17,8 @@ pub enum Edit {
     PerCustomer(Option<i64>),
     Paused(bool),
     Ended(bool),
-    Draws(Lines),
+    /// With `ignore_earlier_sales`.
+    Draws(Lines, bool),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +34,12 @@ pub enum Op {
     Create(u8, i64),
     Edit(u8, Edit),
     Adjust(u8, i64),
-    Count(u8, i64),
+    /// Units vanish from the shelf, or turn up on it, and nobody tells the service.
+    Drift(u8, i64),
+    /// Somebody counts the shelf, and notes the time.
+    TakeCount(u8),
+    /// Posts one of the counts taken so far, counted back from the latest.
+    PostCount(usize),
     Place {
         lines: Lines,
         customer: Option<u8>,
@@ -55,7 +61,7 @@ fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         3 => weighted(0.8, 0..2u8).prop_map(Action::Confirm),
         1 => Just(Action::Cancel),
-        1 => Just(Action::Ship),
+        3 => Just(Action::Ship),
         2 => (weighted(0.7, lines(1)), any::<bool>()).prop_map(|(lines, restock)| Action::Refund(lines, restock)),
     ]
 }
@@ -67,13 +73,19 @@ pub fn ops(count: usize) -> impl Strategy<Value = Vec<Op>> {
         weighted(0.5, 3..12i64).prop_map(Edit::PerCustomer),
         prop::bool::weighted(0.15).prop_map(Edit::Paused),
         prop::bool::weighted(0.15).prop_map(Edit::Ended),
-        prop_oneof![1 => Just(vec![]), 3 => lines(2)].prop_map(Edit::Draws),
+        (
+            prop_oneof![1 => Just(vec![]), 3 => lines(2)],
+            prop::bool::weighted(0.7)
+        )
+            .prop_map(|(lines, ignore)| Edit::Draws(lines, ignore)),
     ];
     let op = prop_oneof![
         2 => (0..SKUS, 0..30i64).prop_map(|(sku, total)| Op::Create(sku, total)),
         8 => (0..SKUS, edit).prop_map(|(sku, edit)| Op::Edit(sku, edit)),
         3 => (0..SKUS, prop_oneof![-5..0i64, 1..15i64]).prop_map(|(sku, delta)| Op::Adjust(sku, delta)),
-        1 => (0..SKUS, 15..90i64).prop_map(|(sku, counted)| Op::Count(sku, counted)),
+        2 => (0..SKUS, -9..6i64).prop_map(|(sku, units)| Op::Drift(sku, units)),
+        3 => (0..SKUS).prop_map(Op::TakeCount),
+        4 => (0..6usize).prop_map(Op::PostCount),
         14 => (lines(2), weighted(0.9, 0..3u8), any::<bool>()).prop_map(|(lines, customer, hold)| Op::Place { lines, customer, hold }),
         10 => (0..4usize, action()).prop_map(|(order, action)| Op::Act(order, action)),
         3 => (0..3usize, weighted(0.7, action())).prop_map(|(order, action)| Op::Lapse(order, action)),
@@ -104,6 +116,8 @@ pub enum Call {
     Create(Value),
     Patch(String, Value),
     Adjust(String, Value),
+    /// The SKU, the units, and the step at which they were counted.
+    Count(String, i64, usize),
     Place(Value),
     Order(usize, &'static str, Value),
 }
@@ -144,14 +158,12 @@ impl Op {
                     Edit::Ended(ended) => {
                         json!({"sale_ends_at": ended.then_some("2001-01-01T00:00:00Z")})
                     }
-                    Edit::Draws(lines) => json!({"draws_from": items(lines)}),
+                    Edit::Draws(lines, ignore) => {
+                        json!({"draws_from": items(lines), "ignore_earlier_sales": ignore})
+                    }
                 },
             ),
             Self::Adjust(number, delta) => Call::Adjust(sku(*number), json!({"delta": delta})),
-            Self::Count(number, counted) => Call::Adjust(
-                sku(*number),
-                json!({"counted": counted, "shipped_at_count": 1}),
-            ),
             Self::Place {
                 lines,
                 customer,
@@ -159,7 +171,7 @@ impl Op {
             } => Call::Place(json!({
                 "items": items(lines), "customer": customer.map(|n| format!("c{n}")), "hold_seconds": hold.then_some(3600)
             })),
-            Self::Act(..) | Self::Lapse(..) | Self::Repeat(_) => unreachable!(),
+            _ => unreachable!(),
         }
     }
 }

@@ -19,8 +19,13 @@ const NO_VERSION_CHECK: &str = "
     CREATE FUNCTION always(unchecked_small, integer) RETURNS boolean RETURN true;
     CREATE OPERATOR = (LEFTARG = unchecked, RIGHTARG = bigint, FUNCTION = always);
     CREATE OPERATOR = (LEFTARG = unchecked_small, RIGHTARG = integer, FUNCTION = always);
+    CREATE DOMAIN unchecked_json AS jsonb;
+    CREATE FUNCTION always(unchecked_json, jsonb) RETURNS boolean RETURN true;
+    CREATE OPERATOR = (LEFTARG = unchecked_json, RIGHTARG = jsonb, FUNCTION = always);
+    ALTER TABLE stock_counts ALTER version TYPE unchecked;
     ALTER TABLE stock DROP CONSTRAINT never_oversold, ALTER version TYPE unchecked,
-        ALTER total TYPE unchecked, ALTER held TYPE unchecked, ALTER sold TYPE unchecked;
+        ALTER total TYPE unchecked, ALTER held TYPE unchecked, ALTER sold TYPE unchecked,
+        ALTER shipped TYPE unchecked, ALTER rules TYPE unchecked_json;
     ALTER TABLE ledger DROP CONSTRAINT ledger_pkey;
     DROP VIEW orders;
     ALTER TABLE receipts ALTER version TYPE unchecked_small;

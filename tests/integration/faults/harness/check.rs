@@ -236,7 +236,11 @@ fn events_match_changes(
         let past = replay.orders.get(id).map_or(&[][..], Vec::as_slice);
         let asked = |event| promised.get(&(id, event)).copied().unwrap_or(0);
         let is_unasked = |(_, event): &(usize, &Value)| {
-            event["type"] != "order.expired" && !promised.contains_key(&(id, text(&event["type"])))
+            let kind = match text(&event["type"]) {
+                "order.payment_recorded" => "order.confirmed",
+                kind => kind,
+            };
+            kind != "order.expired" && !promised.contains_key(&(id, kind))
         };
         let refunds = past
             .iter()

@@ -110,6 +110,7 @@ impl<'a> Replay<'a> {
             "cancelled" => &["held", "expired"],
             "shipped" => &["confirmed"],
             "refunded" => &["confirmed", "shipped"],
+            "payment_recorded" => &["confirmed", "shipped", "refunded"],
             _ => &["expired", "cancelled", "confirmed", "shipped", "refunded"],
         };
         let takes_stock = matches!(kind, "held" | "confirmed") && before["status"] != "held";

@@ -2,28 +2,36 @@
 
 use uuid::Uuid;
 
-use super::{Command, Label, Map, Order, Receipt, Request, Sku, Status, Stock, Time, Transition};
+use super::{Command, Label, LastCount, Map, Order, Receipt, Request, Sku, Stock, Time};
 
 #[derive(Clone, Debug, Default)]
-pub struct Books {
+pub struct WorkingSet {
     /// The database's time.
     pub now: Time,
     pub stocks: Map<Sku, Stock>,
+    /// The other SKUs that draw or choose from one that is about to get pools or members.
+    /// The catalogue lock guards those links, so these rows need no version check.
+    pub dependents: Vec<Stock>,
     pub orders: Map<Uuid, Order>,
-    /// Units held or sold, less refunds, by customer and SKU.
+    /// Units held or sold, less refunds, for each pair of [`Self::customer_units_for`].
     pub customer_units: Map<(Label, Sku), i64>,
     pub receipts: Map<Uuid, Receipt>,
+    /// For the SKUs that are being counted and were counted before.
+    pub last_counts: Map<Sku, LastCount>,
+    /// For each count's SKU and time: the units that the ledger shows entering the shelf since,
+    /// less those that left it. Counts and the SKU's first total are not in it. Absent if 0.
+    pub shelf_changes: Map<(Sku, Time), i64>,
 }
 
-impl Books {
+impl WorkingSet {
     /// The SKUs that `command` may read or change, sorted, as far as the loaded rows tell.
-    /// Loading them can name more: their pools.
+    /// Loading them can name more: their pools and members.
     pub fn skus_of(&self, command: &Command) -> Vec<Sku> {
         let order = command.order_id().and_then(|id| self.orders.get(&id));
         command.skus(order, &self.stocks)
     }
 
-    /// The customer counters that a limit may be checked against.
+    /// The customer counters that may be checked against a limit, or changed.
     pub fn customer_units_for<'a>(
         &self,
         requests: impl Iterator<Item = &'a Request> + Clone,
@@ -31,19 +39,18 @@ impl Books {
         let commands = requests.map(|request| &request.command);
         // An edit in the group may set a limit, or link a limited pool, before a later order.
         let mut edited: Map<&Sku, Vec<&Sku>> = Map::default();
-        for (sku, pools) in commands.clone().filter_map(Command::catalogue_edit) {
-            edited
-                .entry(sku)
-                .or_default()
-                .extend(pools.iter().map(|draw| &draw.sku));
+        for (sku, sources) in commands.clone().filter_map(Command::catalogue_edit) {
+            edited.entry(sku).or_default().extend(sources);
         }
-        let limited = |sku: &Sku| {
-            let stock = self.stocks.get(sku);
-            edited.contains_key(sku) || stock.is_some_and(|s| s.rules.max_per_customer.is_some())
-        };
+        let has_limit = |stock: &Stock| stock.rules.max_per_customer.is_some();
+        if edited.is_empty() && !self.stocks.values().any(has_limit) {
+            return Vec::new();
+        }
+        let limited =
+            |sku: &Sku| edited.contains_key(sku) || self.stocks.get(sku).is_some_and(has_limit);
         let mut wanted = Vec::new();
         for command in commands {
-            let Some(customer) = self.customer_taking_stock(command) else {
+            let Some(customer) = self.customer_of(command) else {
                 continue;
             };
             for sku in self.skus_of(command) {
@@ -55,24 +62,17 @@ impl Books {
         wanted
     }
 
-    fn customer_taking_stock<'a>(&'a self, command: &'a Command) -> Option<&'a Label> {
+    fn customer_of<'a>(&'a self, command: &'a Command) -> Option<&'a Label> {
         match command {
             Command::Place(new) => new.customer.as_ref(),
-            Command::Order(id, Transition::Confirm(_)) => {
-                // The instance that expired it may have had a later reading of the clock.
-                let late = |order: &&Order| {
-                    order.status == Status::Expired
-                        || order.expires_at.is_some_and(|end| end <= self.now)
-                };
-                self.orders.get(id).filter(late)?.customer.as_ref()
-            }
+            Command::Order(id, _) => self.orders.get(id)?.customer.as_ref(),
             _ => None,
         }
     }
 }
 
 impl Command {
-    /// As [`Books::skus_of`], given the command's order and whatever stock rows are at hand.
+    /// As [`WorkingSet::skus_of`], given the command's order and whatever stock rows are at hand.
     pub fn skus(&self, order: Option<&Order>, stocks: &Map<Sku, Stock>) -> Vec<Sku> {
         let mut skus = Vec::new();
         match self {
@@ -84,17 +84,19 @@ impl Command {
                     .flat_map(|l| l.takes());
                 skus.extend(taken.map(|(sku, _)| sku.clone()));
             }
-            Self::Adjust(sku, _) => skus.push(sku.clone()),
+            Self::Adjust(sku, _) | Self::CheckLevel(sku) => skus.push(sku.clone()),
             Self::Create(_) | Self::Patch { .. } | Self::Import(..) => {
-                if let Some((sku, pools)) = self.catalogue_edit() {
-                    skus.push(sku.clone());
-                    skus.extend(pools.iter().map(|draw| draw.sku.clone()));
+                if let Some((sku, sources)) = self.catalogue_edit() {
+                    skus.extend(sources.chain([sku]).chain(self.choice_joined()).cloned());
                 }
             }
         }
-        let named = skus.iter().filter_map(|sku| stocks.get(sku));
-        let pools: Vec<Sku> = named.flat_map(Stock::pools).cloned().collect();
-        skus.extend(pools);
+        let mut sources = Vec::new();
+        for stock in skus.iter().filter_map(|sku| stocks.get(sku)) {
+            let members_pools = stock.members(stocks).flat_map(Stock::pools);
+            sources.extend(stock.sources().chain(members_pools).cloned());
+        }
+        skus.extend(sources);
         skus.sort_unstable();
         skus.dedup();
         skus

@@ -1,0 +1,96 @@
+//! Idempotency keys, and the receipts that let a repeated request get the same answer.
+
+use uuid::{Builder, Uuid};
+
+use super::{Answer, Code, Command, Order, Outcome, Problem, Shortage, Success, Time, to_json};
+
+const MAX_KEY_CHARS: usize = 255;
+
+/// An idempotency key, hashed with its client, and the request it was sent with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IdempotencyKey {
+    /// Also the id of the order that the request places, so one index serves both.
+    pub id: Uuid,
+    pub fingerprint: i64,
+}
+
+impl IdempotencyKey {
+    /// `secret` belongs to the database; it keeps order ids from being guessed from keys.
+    pub fn derive(
+        secret: &[u8; 32],
+        client: &str,
+        key: &str,
+        request: &impl serde::Serialize,
+    ) -> Result<Self, Problem> {
+        if !(1..=MAX_KEY_CHARS).contains(&key.chars().count()) {
+            let detail =
+                format!("the idempotency key must be 1 to {MAX_KEY_CHARS} characters long");
+            return Err(Code::MalformedRequest.because(detail));
+        }
+        let mut id = [0; 16];
+        blake3::Hasher::new_keyed(secret)
+            .update(client.as_bytes())
+            .update(&[0xff])
+            .update(key.as_bytes())
+            .finalize_xof()
+            .fill(&mut id);
+        let [a, b, c, d, e, f, g, h, ..] = *blake3::hash(to_json(request).as_bytes()).as_bytes();
+        Ok(Self {
+            id: Builder::from_custom_bytes(id).into_uuid(),
+            fingerprint: i64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        })
+    }
+}
+
+/// What became of the first request under a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub fingerprint: i64,
+    pub recorded: Recorded,
+    /// Only a refusal that had no effect may be forgotten, as a repeat then does no harm.
+    pub expires: bool,
+}
+
+/// The two answers of a rush are stored as the few facts that they can be rebuilt from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    OrderPlacedAt(Time),
+    Shortage(Shortage),
+    Answer(Answer),
+}
+
+impl Recorded {
+    pub(super) fn of(outcome: &Outcome) -> Self {
+        let short_form = match outcome {
+            Outcome::Succeeded(Success::Placed(order)) => {
+                Some(Self::OrderPlacedAt(order.created_at))
+            }
+            Outcome::Refused(problem) => Shortage::of(problem).map(Self::Shortage),
+            _ => None,
+        };
+        short_form.unwrap_or_else(|| Self::Answer(outcome.answer()))
+    }
+}
+
+impl Receipt {
+    /// The answer to a later request under the same key. `command` is that request, if it is one.
+    pub fn replay(&self, key: IdempotencyKey, command: Option<&Command>) -> Answer {
+        self.outcome(key, command).answer()
+    }
+
+    pub(super) fn outcome(&self, key: IdempotencyKey, command: Option<&Command>) -> Outcome {
+        let same = self.fingerprint == key.fingerprint;
+        Outcome::Replayed(match (&self.recorded, command) {
+            (Recorded::Answer(answer), _) if same => answer.clone(),
+            (Recorded::Shortage(shortage), _) if same => shortage.problem().into(),
+            (Recorded::OrderPlacedAt(at), Some(Command::Place(new))) if same => {
+                let order = Box::new(Order::placed(key.id, new, *at));
+                Outcome::Succeeded(Success::Placed(order)).answer()
+            }
+            _ => {
+                let detail = "this idempotency key was first used with another request";
+                return Outcome::Refused(Code::IdempotencyKeyReused.because(detail));
+            }
+        })
+    }
+}

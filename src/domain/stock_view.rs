@@ -1,0 +1,133 @@
+//! A SKU as clients see it, with the figures that come from its pools and members.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Counters, Draw, ETag, Map, Note, Quantity, Sku, Stock, Time, Total, to_json};
+
+/// A SKU. `total = available + held + sold`.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Stock, examples(json!({
+    "sku": "early-bird", "name": "Early bird", "total": 100, "available": 90, "held": 4,
+    "sold": 6, "shipped": 0, "on_hand": 100, "orderable": 90, "version": 7, "max_per_order": null,
+    "max_per_customer": 4, "sale_starts_at": null, "sale_ends_at": null, "paused": false,
+    "draws_from": [{"sku": "hall", "quantity": 1}], "choose_from": [], "low_stock_at": null
+})))]
+pub struct StockView<'a> {
+    pub sku: &'a Sku,
+    pub name: Option<&'a Note>,
+    pub total: i64,
+    pub available: i64,
+    pub held: i64,
+    pub sold: i64,
+    /// The part of `sold` that has left the warehouse.
+    pub shipped: i64,
+    /// The units on the shelf: `total - shipped`.
+    pub on_hand: i64,
+    /// How many units fit in this SKU and in all that it draws from.
+    pub orderable: i64,
+    pub version: i64,
+    pub max_per_order: Option<Quantity>,
+    pub max_per_customer: Option<Quantity>,
+    pub sale_starts_at: Option<Time>,
+    pub sale_ends_at: Option<Time>,
+    pub paused: bool,
+    pub draws_from: &'a [Draw],
+    /// The members of a choice, whose counters are their sums.
+    pub choose_from: &'a [Sku],
+    pub low_stock_at: Option<Total>,
+}
+
+/// A SKU at one moment, which needs no other row to be shown.
+#[derive(Clone, Debug)]
+pub struct StockSnapshot {
+    stock: Stock,
+    counters: Counters,
+    orderable: i64,
+}
+
+impl StockSnapshot {
+    pub fn view(&self) -> StockView<'_> {
+        self.stock.view_with(self.counters, self.orderable)
+    }
+
+    pub fn etag(&self) -> ETag {
+        if !self.stock.has_sources() {
+            return ETag::Version(self.stock.version);
+        }
+        let mut hash = [0; 8];
+        let body = to_json(&self.view());
+        blake3::Hasher::new()
+            .update(body.as_bytes())
+            .finalize_xof()
+            .fill(&mut hash);
+        ETag::Hashed(self.stock.version, u64::from_le_bytes(hash))
+    }
+}
+
+/// In each of these, `stocks` holds the SKU's pools, or its members and their pools.
+impl Stock {
+    pub fn view(&self, stocks: &Map<Sku, Stock>) -> StockView<'_> {
+        self.view_with(self.shown_counters(stocks), self.orderable(stocks))
+    }
+
+    pub fn snapshot(&self, stocks: &Map<Sku, Stock>) -> StockSnapshot {
+        StockSnapshot {
+            stock: self.clone(),
+            counters: self.shown_counters(stocks),
+            orderable: self.orderable(stocks),
+        }
+    }
+
+    pub fn orderable(&self, stocks: &Map<Sku, Stock>) -> i64 {
+        let fits_in = |draw: &Draw| {
+            let pool = stocks.get(&draw.sku);
+            pool.map_or(0, |pool| pool.counters.available() / draw.quantity.get())
+        };
+        let of_one = |stock: &Self| {
+            let pools = stock.rules.draws_from.iter().map(fits_in);
+            pools.fold(stock.counters.available(), i64::min)
+        };
+        of_one(self) + self.members(stocks).map(of_one).sum::<i64>()
+    }
+
+    /// A choice's own counters are all 0.
+    pub(super) fn shown_counters(&self, stocks: &Map<Sku, Stock>) -> Counters {
+        let members = self.members(stocks);
+        members.fold(self.counters, |sum, member| sum + member.counters)
+    }
+
+    pub(super) fn members<'a>(
+        &'a self,
+        stocks: &'a Map<Sku, Stock>,
+    ) -> impl Iterator<Item = &'a Stock> + Clone {
+        self.rules
+            .choose_from
+            .iter()
+            .filter_map(|sku| stocks.get(sku))
+    }
+
+    fn view_with(&self, counters: Counters, orderable: i64) -> StockView<'_> {
+        let rules = &*self.rules;
+        StockView {
+            sku: &self.sku,
+            name: rules.name.as_ref(),
+            total: counters.total,
+            available: counters.available(),
+            held: counters.held,
+            sold: counters.sold,
+            shipped: counters.shipped,
+            on_hand: counters.on_hand(),
+            orderable,
+            version: self.version,
+            max_per_order: rules.max_per_order,
+            max_per_customer: rules.max_per_customer,
+            sale_starts_at: rules.sale_starts_at,
+            sale_ends_at: rules.sale_ends_at,
+            paused: rules.paused,
+            draws_from: &rules.draws_from,
+            choose_from: &rules.choose_from,
+            low_stock_at: rules.low_stock_at,
+        }
+    }
+}
