@@ -62,7 +62,7 @@ async fn a_request_that_postgres_rejects_fails_alone() {
         .await
         .expect(200);
     for (n, result) in reply["results"].as_array().unwrap().iter().enumerate() {
-        assert_eq!(result["status"], if n == 13 { 503 } else { 201 });
+        assert_eq!(result["status"], if n == 13 { 422 } else { 201 });
     }
     api.assert_audit_is_clean().await;
 }

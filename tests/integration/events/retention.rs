@@ -23,7 +23,7 @@ async fn streamed(deployment: &Deployment) -> Vec<i64> {
 }
 
 #[tokio::test]
-async fn only_delivered_events_and_orderless_keys_go() {
+async fn only_delivered_events_and_refusals_go() {
     let mut deployment = Deployment::new().await;
     let brief_keys = ("STOCKLOCK_KEY_RETENTION_SECONDS", "1");
     let api = deployment.start_with(&[BRIEF_EVENTS, brief_keys]).await;
@@ -39,7 +39,7 @@ async fn only_delivered_events_and_orderless_keys_go() {
     api.buy("gig", 99).await.expect(409);
 
     // The refusal's key is younger than the undelivered event, so retention has passed over that.
-    let keys = "SELECT count(*) FROM receipts WHERE status IS NULL";
+    let keys = "SELECT count(*) FROM receipts WHERE prunable";
     eventually("keys are pruned", async || {
         deployment.count(keys).await == 0
     })
