@@ -14,9 +14,10 @@ use crate::store::events::changes::{self, Change};
 use crate::store::events::webhooks::Webhook;
 use crate::store::{Failure, load};
 
-const MOST_BATCH_SIZE: i32 = 1_000;
+const BATCH_SIZE_MAX: i32 = 1_000;
+const CONCURRENCY_MAX: i32 = 256;
 const DAY: u32 = 24 * 60 * 60;
-const LONGEST_OVERLAP: u32 = 30 * DAY;
+const OVERLAP_MAX: u32 = 30 * DAY;
 
 /// The variant names are part of the stored fingerprint: do not rename them.
 #[derive(Serialize)]
@@ -39,6 +40,10 @@ pub struct NewWebhook {
     /// Above 1, each request is an array of up to this many events.
     #[schema(minimum = 1, maximum = 1000, default = 1)]
     batch_size: Option<i32>,
+    /// How many requests may be open at once. By default 16, or 1 for batches.
+    #[schema(minimum = 1, maximum = 256)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    concurrency: Option<i32>,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -63,6 +68,7 @@ pub struct WebhookView<'a> {
     url: &'a str,
     types: &'a [EventType],
     batch_size: i32,
+    concurrency: i32,
     created_at: Time,
     /// Only in the answer to its creation.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +86,7 @@ impl<'a> WebhookView<'a> {
             url: &hook.url,
             types: &hook.types,
             batch_size: hook.batch_size,
+            concurrency: hook.concurrency(),
             created_at: hook.created_at,
             secret: None,
             delivery: sinks.iter().find(|sink| sink.name == name),
@@ -109,7 +116,7 @@ impl Events {
 
     async fn first_answer(&self, key: Option<Key>) -> sqlx::Result<Option<Answer>> {
         let Some(key) = key else { return Ok(None) };
-        let pool = &self.feed.pool;
+        let pool = &self.feed.reads;
         let receipts = pool
             .run(async |db| load::receipts(db, &[key.id]).await)
             .await?;
@@ -134,9 +141,9 @@ impl Events {
             Operation::DeleteWebhook(id) => (Change::RemoveWebhook(*id), done(), no_such_webhook()),
             Operation::RotateSecret(id, rotation) => {
                 let overlap = rotation.overlap_seconds.unwrap_or(DAY);
-                if overlap > LONGEST_OVERLAP {
+                if overlap > OVERLAP_MAX {
                     return Err(invalid(format!(
-                        "overlap_seconds: must be at most {LONGEST_OVERLAP}"
+                        "overlap_seconds: must be at most {OVERLAP_MAX}"
                     )));
                 }
                 secret = Secret {
@@ -156,7 +163,7 @@ impl Events {
             }
             Operation::ReplaySink(name, after) => {
                 let position = self.position_of(name).await?;
-                let extent = self.feed.read(None, 1).await?;
+                let extent = self.feed.query(&self.feed.reads, None, 1).await?;
                 check_cursor(after.unwrap_or(position), extent.pruned, extent.head)?;
                 let missing =
                     Code::CursorExpired.because("retention has just removed these events");
@@ -188,12 +195,15 @@ impl Events {
 
     async fn new_webhook(&self, new: &NewWebhook) -> Result<Webhook, Problem> {
         let batch_size = new.batch_size.unwrap_or(1);
-        if !(1..=MOST_BATCH_SIZE).contains(&batch_size) {
-            return Err(invalid(format!(
-                "batch_size: must be from 1 to {MOST_BATCH_SIZE}"
-            )));
+        for (field, value, max) in [
+            ("batch_size", batch_size, BATCH_SIZE_MAX),
+            ("concurrency", new.concurrency.unwrap_or(1), CONCURRENCY_MAX),
+        ] {
+            if !(1..=max).contains(&value) {
+                return Err(invalid(format!("{field}: must be from 1 to {max}")));
+            }
         }
-        let url = self.targets.vet(&new.url).await;
+        let url = self.targets.validate(&new.url).await;
         let mut types = new.types.clone().unwrap_or_default();
         types.sort_by_key(|it| it.name());
         types.dedup();
@@ -203,6 +213,7 @@ impl Events {
             url: url.map_err(|why| invalid(format!("url: {why}")))?.into(),
             types,
             batch_size,
+            concurrency: new.concurrency,
             secret: new_secret(),
             old_secret: None,
             created_at: chrono::Utc::now().into(),

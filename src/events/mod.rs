@@ -3,6 +3,7 @@
 mod admin;
 mod batch;
 mod feed;
+mod leases;
 mod outage;
 mod queue;
 #[cfg(feature = "rabbitmq")]
@@ -26,7 +27,8 @@ pub use feed::{Feed, Page};
 pub use settings::Settings;
 pub use status::{SinkStatus, Status};
 
-use self::queue::{Consumer, RedisQueue};
+use self::leases::Leases;
+use self::queue::{Consumer, Monitor, Queue, RedisQueue};
 use self::redis_stream::RedisStream;
 use self::relay::{Relay, Sink};
 use self::retention::Retention;
@@ -42,6 +44,8 @@ pub struct Events {
     pub shutdown: CancellationToken,
     tasks: TaskTracker,
     targets: Targets,
+    leases: Leases,
+    queues: Vec<Monitor>,
 }
 
 impl Events {
@@ -54,14 +58,18 @@ impl Events {
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
     ) -> anyhow::Result<Self> {
-        let feed = Feed::new(&engine.database);
-        let events = Self {
+        let feed = Feed::open(&engine.database).await?;
+        let (leases, renewer) = Leases::new(feed.pool.clone(), shutdown.clone());
+        tasks.spawn(renewer);
+        let mut events = Self {
             feed: feed.clone(),
             shutdown: shutdown.clone(),
             tasks: tasks.clone(),
             targets: Targets::new(&settings.webhook_allow_networks, is_dev)?,
+            leases,
+            queues: Vec::new(),
         };
-        events.spawn(feed.clone().keep_sequencing(engine.committed.clone()));
+        events.spawn(feed.clone().run(engine.committed.clone()));
         if let Some(redis) = redis.as_ref().filter(|_| !settings.event_stream.is_empty()) {
             let stream = RedisStream::new(redis, feed.clone(), settings);
             events.add_sink("redis", stream).await?;
@@ -71,13 +79,13 @@ impl Events {
             if settings.queue_stream == settings.event_stream {
                 bail!("STOCKLOCK_QUEUE_STREAM must differ from STOCKLOCK_EVENT_STREAM");
             }
-            events.spawn(Consumer::new(engine, settings).run(RedisQueue::new(&redis, settings)));
+            events.add_queue(RedisQueue::new(&redis, settings), engine, settings);
         }
         match settings.rabbitmq_url.as_deref().unwrap_or_default() {
             "" if settings.rabbitmq_queue.is_empty() => {}
             "" => bail!("STOCKLOCK_RABBITMQ_QUEUE needs STOCKLOCK_RABBITMQ_URL"),
             #[cfg(feature = "rabbitmq")]
-            url => rabbitmq::start(url, settings, &events, engine).await?,
+            url => rabbitmq::start(url, settings, &mut events, engine).await?,
             #[cfg(not(feature = "rabbitmq"))]
             _ => bail!("STOCKLOCK_RABBITMQ_URL needs a build with `--features rabbitmq`"),
         }
@@ -98,16 +106,29 @@ impl Events {
     }
 
     fn relay(&self, name: String, sink: impl Sink + 'static, stop: CancellationToken) {
-        let feed = self.feed.clone();
-        self.tasks.spawn(Relay { feed, name }.run(sink, stop));
+        let (feed, leases) = (self.feed.clone(), self.leases.clone());
+        self.tasks
+            .spawn(Relay { feed, leases, name }.run(sink, stop));
+    }
+
+    fn add_queue<Q: Queue + 'static>(
+        &mut self,
+        queue: Q,
+        engine: &Arc<Engine>,
+        settings: &Settings,
+    ) {
+        let monitor = Monitor::new(Q::NAME);
+        self.spawn(Consumer::new(engine, settings, monitor.clone()).run(queue));
+        self.queues.push(monitor);
     }
 
     pub async fn status(&self) -> Result<Status, Problem> {
         let feed_head = self.feed.sequence().await?;
-        let sinks = sinks::overview(&self.feed.pool).await?;
+        let sinks = sinks::overview(&self.feed.reads).await?;
         Ok(Status {
             feed_head,
             sinks: sinks.into_iter().map(Into::into).collect(),
+            queues: self.queues.iter().map(Monitor::status).collect(),
         })
     }
 }

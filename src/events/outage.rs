@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-/// A shorter failure is not worth a line.
-const WORTH_A_LINE: Duration = Duration::from_secs(1);
+/// A shorter failure is not logged.
+const LOG_AFTER: Duration = Duration::from_secs(1);
 
 /// Logs the start and the end of an outage, rather than each failure in it.
 pub struct Outage {
@@ -39,7 +39,7 @@ impl Outage {
             Err(error) => {
                 self.failures += 1;
                 let since = self.since.get_or_insert_with(Instant::now);
-                if since.elapsed() >= WORTH_A_LINE && !self.is_logged {
+                if since.elapsed() >= LOG_AFTER && !self.is_logged {
                     self.is_logged = true;
                     tracing::warn!(error = format!("{error:#}"), "{} keeps failing", self.work);
                 }

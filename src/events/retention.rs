@@ -1,4 +1,4 @@
-//! Removes delivered events and old idempotency keys, and disables sinks that are dead.
+//! Removes delivered events and the idempotency keys of old refusals, and disables sinks that are dead.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::store::events::retention as stored;
 use crate::store::{Pool, receipts};
 
 const STEP_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const REST_MAX: Duration = Duration::from_secs(30);
 
 pub struct Retention {
     pool: Pool,
@@ -36,13 +36,13 @@ impl Retention {
         let mut up_since = Instant::now();
         loop {
             // After the service or Postgres was down, every sink looks dead until it is tried.
-            let may_disable = up_since.elapsed() >= self.sink_limit.min(LONGEST_REST);
+            let may_disable = up_since.elapsed() >= self.sink_limit.min(REST_MAX);
             let has_more = outage.watch(self.step(may_disable).await);
             if has_more == Some(true) {
                 sleep(STEP_PAUSE).await;
                 continue;
             }
-            sleep(LONGEST_REST.min(shortest / 4)).await;
+            sleep(REST_MAX.min(shortest / 4)).await;
             if has_more.is_none() {
                 up_since = Instant::now();
             }

@@ -18,13 +18,13 @@ pub struct Settings {
     /// About how many events the stream holds at most
     #[arg(long, env = "STOCKLOCK_EVENT_STREAM_MAX_ENTRIES", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(200..))]
     pub event_stream_max_entries: u32,
-    /// About how much memory the stream takes at most
+    /// About how much memory the stream takes at most; never more than a quarter of Redis's maxmemory
     #[arg(long, env = "STOCKLOCK_EVENT_STREAM_MAX_MB", default_value_t = 128, value_parser = value_parser!(u32).range(1..))]
     pub event_stream_max_mb: u32,
     /// How long delivered events stay in the feed
     #[arg(long, env = "STOCKLOCK_EVENT_RETENTION_SECONDS", default_value_t = 7 * DAY, value_parser = value_parser!(u32).range(1..))]
     pub event_retention_seconds: u32,
-    /// How long an idempotency key that placed no order is remembered
+    /// How long the idempotency key of a refused request is remembered; one that had an effect is kept for ever
     #[arg(long, env = "STOCKLOCK_KEY_RETENTION_SECONDS", default_value_t = 7 * DAY, value_parser = value_parser!(u32).range(1..))]
     pub key_retention_seconds: u32,
     /// How long a sink may be dead before it is disabled, and retention stops waiting for it

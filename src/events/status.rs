@@ -1,7 +1,8 @@
-//! How far each sink has come, for `/v1/status` and for Prometheus.
+//! The state of each sink and queue, for `/v1/status` and for Prometheus.
 
 use std::sync::atomic::AtomicU64;
 
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -9,6 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::queue::{QueueState, QueueStatus};
 use crate::store::events::sinks::Overview;
 
 #[derive(Serialize, ToSchema)]
@@ -17,6 +19,8 @@ pub struct Status {
     /// The position of the latest event.
     pub feed_head: i64,
     pub sinks: Vec<SinkStatus>,
+    /// The command queues that this instance reads.
+    pub queues: Vec<QueueStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -51,11 +55,11 @@ pub struct SinkStatus {
 
 impl From<Overview> for SinkStatus {
     fn from(sink: Overview) -> Self {
-        let state = if sink.standing.disabled {
+        let state = if sink.record.disabled {
             SinkState::Disabled
         } else if !sink.attended {
             SinkState::Unattended
-        } else if sink.standing.error.is_some() {
+        } else if sink.record.error.is_some() {
             SinkState::Failing
         } else {
             SinkState::Active
@@ -63,10 +67,10 @@ impl From<Overview> for SinkStatus {
         Self {
             name: sink.name,
             state,
-            position: sink.standing.position,
+            position: sink.record.position,
             backlog: sink.backlog,
             lag_seconds: sink.lag_seconds,
-            error: sink.standing.error,
+            error: sink.record.error,
             set_aside: sink.set_aside,
             parked: sink.parked,
         }
@@ -129,5 +133,19 @@ impl Status {
         gauge("sink_disabled", "Sinks that are disabled", |sum, sink| {
             sum + sink.count_if(SinkState::Disabled)
         });
+
+        let failing = Family::<_, Gauge>::default();
+        let dead_letters = Family::<_, Counter>::default();
+        for queue in &self.queues {
+            let (label, is_failing) = ([("queue", queue.name)], queue.state == QueueState::Failing);
+            failing.get_or_create(&label).set(is_failing.into());
+            dead_letters
+                .get_or_create(&label)
+                .inc_by(queue.dead_letters);
+        }
+        let help = "Whether this instance's consumer of a command queue is failing";
+        registry.register("command_queue_failing", help, failing);
+        let help = "Queued commands that became dead letters";
+        registry.register("command_queue_dead_letters", help, dead_letters);
     }
 }

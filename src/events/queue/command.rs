@@ -1,13 +1,16 @@
 //! The JSON of a queued command, and of its result.
 
-use serde::Deserialize;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use uuid::Uuid;
 
 use crate::domain::{
     self, Answer, Code, Command, Confirmation, Label, NewOrder, Problem, Transition, to_json,
 };
 
-const MOST_BYTES: usize = 256 << 10;
+const BYTES_MAX: usize = 256 << 10;
+/// Where a broker's message is cut: just long enough to be seen as too long.
+pub const READ_BYTES_MAX: usize = BYTES_MAX + 1;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,8 +36,8 @@ struct Cancel {
 
 /// The idempotency key and the command.
 pub fn parse(body: &[u8]) -> Result<(String, Command), Problem> {
-    if body.len() > MOST_BYTES {
-        let detail = format!("a command may have at most {MOST_BYTES} bytes");
+    if body.len() > BYTES_MAX {
+        let detail = format!("a command may have at most {BYTES_MAX} bytes");
         return Err(Code::TooLarge.because(detail));
     }
     let envelope: Envelope = domain::parse(body)?;
@@ -51,14 +54,32 @@ pub fn parse(body: &[u8]) -> Result<(String, Command), Problem> {
     Ok((envelope.idempotency_key, command))
 }
 
-/// The key of a malformed command, if it can be read, so that its sender hears of the fault.
-pub fn salvage_key(body: &[u8]) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Keyed {
-        idempotency_key: Label,
+/// The key of a malformed or cut command, if it comes before the fault, for the command's result.
+pub fn find_key(body: &[u8]) -> Option<String> {
+    struct Finder<'a>(&'a mut Option<Label>);
+
+    impl<'de> Visitor<'de> for Finder<'_> {
+        type Value = ();
+
+        fn expecting(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+            to.write_str("a command")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+            while let Some(name) = fields.next_key::<String>()? {
+                if name == "idempotency_key" {
+                    *self.0 = Some(fields.next_value()?);
+                    break;
+                }
+                fields.next_value::<IgnoredAny>()?;
+            }
+            Ok(())
+        }
     }
-    let keyed: Keyed = serde_json::from_slice(body).ok()?;
-    Some(keyed.idempotency_key.to_string())
+
+    let mut key = None;
+    let _ = serde_json::Deserializer::from_slice(body).deserialize_map(Finder(&mut key));
+    key.map(|key| key.to_string())
 }
 
 pub fn result(key: Option<&str>, answer: &Answer) -> String {

@@ -2,6 +2,7 @@
 
 mod command;
 mod redis;
+mod status;
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -10,19 +11,21 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
+pub use self::command::READ_BYTES_MAX;
 pub use self::redis::RedisQueue;
+pub use self::status::{Monitor, QueueState, QueueStatus, Stage};
 use super::Settings;
 use super::outage::Outage;
-use crate::domain::{Answer, Problem, Request};
+use crate::domain::{Answer, Code, Problem, Request};
 use crate::engine::Engine;
 
 /// The most that the engine takes at once.
 pub const BATCH: usize = 1_000;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+pub const PAUSE_MAX: Duration = Duration::from_secs(1);
 /// A session that lasts this long has ended an outage.
 const STEADY_AFTER: Duration = Duration::from_secs(15);
 /// A reason quotes the message, and must fit in a header.
-const MOST_REASON_CHARS: usize = 1_000;
+const REASON_CHARS_MAX: usize = 1_000;
 
 pub trait Queue: Send + Sync {
     const NAME: &str;
@@ -36,13 +39,15 @@ pub trait Session: Send + Sync {
     /// What the broker knows a message by.
     type Tag: Send + Sync;
 
-    /// Waits for up to [`BATCH`] messages.
+    /// Waits for up to [`BATCH`] messages, each cut to [`READ_BYTES_MAX`].
     fn receive(&self) -> impl Future<Output = anyhow::Result<Vec<Message<Self::Tag>>>> + Send;
 
-    /// Publishes the results and dead letters, and only then acknowledges.
-    fn settle(
+    /// Publishes the results and dead letters, and only then acknowledges. While the broker makes
+    /// it wait, it tells `on_delay` why.
+    fn acknowledge(
         &self,
         outcomes: Vec<Outcome<Self::Tag>>,
+        on_delay: &(dyn Fn(&str) + Sync),
     ) -> impl Future<Output = anyhow::Result<()>> + Send;
 }
 
@@ -54,7 +59,7 @@ pub struct Message<T> {
 pub struct Outcome<T> {
     pub message: Message<T>,
     pub result: String,
-    /// Present if the message is malformed.
+    /// Present if the message becomes a dead letter.
     pub dead_because: Option<String>,
 }
 
@@ -69,18 +74,23 @@ struct Job<T> {
 pub struct Consumer {
     engine: Arc<Engine>,
     client: String,
+    monitor: Monitor,
 }
 
 impl Consumer {
-    pub fn new(engine: &Arc<Engine>, settings: &Settings) -> Self {
+    pub fn new(engine: &Arc<Engine>, settings: &Settings, monitor: Monitor) -> Self {
         Self {
             engine: engine.clone(),
             client: settings.queue_client.clone(),
+            monitor,
         }
     }
 
     pub async fn run<Q: Queue>(self, queue: Q) {
-        let mut outage = Outage::of(format!("taking commands from {}", Q::NAME));
+        let mut outage = Outage::of(format!(
+            "taking commands from the {} queue",
+            self.monitor.name
+        ));
         loop {
             let mut session = pin!(async { self.consume(queue.open().await?).await });
             let ended = match tokio::time::timeout(STEADY_AFTER, &mut session).await {
@@ -90,14 +100,17 @@ impl Consumer {
                     session.await
                 }
             };
-            outage.watch(ended);
-            outage.pause(LONGEST_PAUSE).await;
+            let Err(error) = ended;
+            self.monitor.set_session_error(format!("{error:#}"));
+            outage.watch(Err::<(), _>(error));
+            outage.pause(PAUSE_MAX).await;
         }
     }
 
     async fn consume(&self, session: impl Session) -> anyhow::Result<Infallible> {
+        self.monitor.set_error(Stage::Receive, None);
         let (to_run, mut received) = mpsc::channel(1);
-        let (to_settle, mut answered) = mpsc::channel(1);
+        let (to_acknowledge, mut answered) = mpsc::channel(1);
         let receive = async {
             while let Ok(place) = to_run.reserve().await {
                 let messages = session.receive().await?;
@@ -110,19 +123,36 @@ impl Consumer {
         let run = async {
             while let Some(mut jobs) = received.recv().await {
                 self.answer(&mut jobs).await;
-                let _ = to_settle.send(jobs).await;
+                let _ = to_acknowledge.send(jobs).await;
             }
             Ok(())
         };
-        let settle = async {
+        let acknowledge = async {
             while let Some(jobs) = answered.recv().await {
-                let outcomes = jobs.into_iter().map(Job::into_outcome).collect();
-                session.settle(outcomes).await?;
+                self.acknowledge(&session, jobs).await?;
             }
             Ok(())
         };
-        tokio::try_join!(receive, run, settle)?;
+        tokio::try_join!(receive, run, acknowledge)?;
         anyhow::bail!("the consumer stopped")
+    }
+
+    async fn acknowledge<S: Session>(
+        &self,
+        session: &S,
+        jobs: Vec<Job<S::Tag>>,
+    ) -> anyhow::Result<()> {
+        let outcomes = Vec::from_iter(jobs.into_iter().map(Job::into_outcome));
+        let answered = outcomes.len();
+        let dead_letters = outcomes
+            .iter()
+            .filter(|it| it.dead_because.is_some())
+            .count();
+        let on_delay = |why: &str| self.monitor.set_error(Stage::Acknowledge, Some(why.into()));
+        session.acknowledge(outcomes, &on_delay).await?;
+        self.monitor.set_error(Stage::Acknowledge, None);
+        self.monitor.count(answered, dead_letters);
+        Ok(())
     }
 
     fn prepare<T>(&self, message: Message<T>) -> Job<T> {
@@ -133,12 +163,8 @@ impl Consumer {
         let (key, request, answer) = match parsed {
             Ok((key, request)) => (Some(key), Some(request), None),
             Err(mut problem) => {
-                problem.detail = problem.detail.chars().take(MOST_REASON_CHARS).collect();
-                (
-                    command::salvage_key(&message.body),
-                    None,
-                    Some(problem.into()),
-                )
+                problem.detail = problem.detail.chars().take(REASON_CHARS_MAX).collect();
+                (command::find_key(&message.body), None, Some(problem.into()))
             }
         };
         Job {
@@ -167,10 +193,11 @@ impl Consumer {
                 }
                 round
             });
+            self.monitor.set_error(Stage::Run, round.clone().err());
             if outage.watch(round).is_some() {
                 return;
             }
-            outage.pause(LONGEST_PAUSE).await;
+            outage.pause(PAUSE_MAX).await;
         }
     }
 }
@@ -180,10 +207,12 @@ impl<T> Job<T> {
         let answer = self
             .answer
             .unwrap_or_else(|| Problem::outcome_unknown().into());
+        // The command is valid, but needs an operator before it can work.
+        let is_rejected = matches!(answer.code, Some(Code::Rejected | Code::InternalError));
         Outcome {
             message: self.message,
             result: command::result(self.key.as_deref(), &answer),
-            dead_because: self.request.is_none().then_some(answer.body),
+            dead_because: (self.request.is_none() || is_rejected).then_some(answer.body),
         }
     }
 }

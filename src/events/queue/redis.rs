@@ -2,32 +2,43 @@
 
 use std::time::Duration;
 
-use redis::Value;
+use redis::Script;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{BATCH, Message, Outcome, Queue, Session};
+use super::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
 use crate::events::Settings;
+use crate::events::outage::Outage;
 use crate::txlock::RedisHandle;
 
 /// Also every instance's consumer name: messages are taken over by age, not by owner.
 const GROUP: &str = "stocklock";
 const ABANDONED_AFTER_MS: u64 = 5_000;
-const WAIT_MS: u64 = 1_000;
+const TAKE_OVER_EVERY: Duration = Duration::from_secs(1);
+/// A script cannot block, so an empty stream is polled, less often the longer it stays empty.
+const POLL_FIRST: Duration = Duration::from_millis(1);
+const POLL_MAX: Duration = Duration::from_millis(25);
+/// A batch that has this much takes no further commands.
+const BATCH_BYTES: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// One call of the script, during which Redis serves no lock.
 const CALL_COMMANDS: usize = 200;
+const ACKNOWLEDGE: &str = concat!(
+    include_str!("../redis_memory.lua"),
+    include_str!("acknowledge.lua")
+);
 
 #[derive(Clone)]
 pub struct RedisQueue {
     reads: RedisHandle,
     writes: RedisHandle,
     stream: String,
-    most_results: u32,
+    results_max: u32,
 }
 
 pub struct RedisSession {
     queue: RedisQueue,
+    read_script: Script,
     /// When and from which id to look for abandoned messages.
     next_sweep: Mutex<(Instant, String)>,
 }
@@ -39,13 +50,13 @@ impl RedisQueue {
             reads: connection(),
             writes: connection(),
             stream: settings.queue_stream.clone(),
-            most_results: settings.queue_max_results,
+            results_max: settings.queue_max_results,
         }
     }
 }
 
 impl Queue for RedisQueue {
-    const NAME: &str = "Redis";
+    const NAME: &str = "redis";
     type Session = RedisSession;
 
     async fn open(&self) -> anyhow::Result<RedisSession> {
@@ -55,6 +66,7 @@ impl Queue for RedisQueue {
             Err(error) if error.code() != Some("BUSYGROUP") => Err(error.into()),
             _ => Ok(RedisSession {
                 queue: self.clone(),
+                read_script: Script::new(include_str!("read.lua")),
                 next_sweep: Mutex::new((Instant::now(), "0-0".into())),
             }),
         }
@@ -62,95 +74,57 @@ impl Queue for RedisQueue {
 }
 
 impl RedisSession {
-    async fn take_over(&self) -> anyhow::Result<Value> {
+    /// Abandoned commands if it is time to look for them, else new ones.
+    async fn read(&self) -> anyhow::Result<Vec<Message<String>>> {
         let (due, from) = &mut *self.next_sweep.lock().await;
-        if Instant::now() < *due {
-            return Ok(Value::Nil);
+        let mut call = self.read_script.key(&self.queue.stream);
+        call.arg(GROUP).arg(CALL_COMMANDS).arg(READ_BYTES_MAX);
+        let takes_over = Instant::now() >= *due;
+        if takes_over {
+            call.arg(ABANDONED_AFTER_MS).arg(&*from);
         }
-        let mut claim = redis::cmd("XAUTOCLAIM");
-        claim.arg(&[&self.queue.stream, GROUP, GROUP]);
-        claim
-            .arg(ABANDONED_AFTER_MS)
-            .arg(&*from)
-            .arg("COUNT")
-            .arg(CALL_COMMANDS);
-        let mut reply = parts(claim.query_async(&mut self.queue.reads.clone()).await?);
-        *from = redis::from_redis_value(reply.next().unwrap_or(Value::Nil))?;
-        if from == "0-0" {
-            *due = Instant::now() + Duration::from_millis(WAIT_MS);
+        let (cursor, commands): (String, Vec<(String, Vec<u8>)>) =
+            call.invoke_async(&mut self.queue.reads.clone()).await?;
+        if takes_over && cursor == "0-0" {
+            *due = Instant::now() + TAKE_OVER_EVERY;
         }
-        Ok(reply.next().unwrap_or(Value::Nil))
+        *from = cursor;
+        let messages = commands
+            .into_iter()
+            .map(|(tag, body)| Message { tag, body });
+        Ok(messages.collect())
     }
-
-    async fn read_new(&self) -> anyhow::Result<Value> {
-        let mut read = redis::cmd("XREADGROUP");
-        read.arg(&["GROUP", GROUP, GROUP, "COUNT"]).arg(BATCH);
-        read.arg("BLOCK")
-            .arg(WAIT_MS)
-            .arg(&["STREAMS", &self.queue.stream, ">"]);
-        let entries = match read.query_async(&mut self.queue.reads.clone()).await? {
-            Value::Map(mut streams) => streams.pop().map(|(_, entries)| entries),
-            streams => parts(streams).flat_map(parts).nth(1),
-        };
-        Ok(entries.unwrap_or(Value::Nil))
-    }
-}
-
-fn parts(value: Value) -> std::vec::IntoIter<Value> {
-    match value {
-        Value::Array(parts) => parts.into_iter(),
-        _ => Vec::new().into_iter(),
-    }
-}
-
-fn bytes(value: Value) -> Option<Vec<u8>> {
-    match value {
-        Value::BulkString(bytes) => Some(bytes),
-        _ => None,
-    }
-}
-
-/// The body is the field `command`, or else the first field, so that no dead letter is empty.
-/// The library's stream types would fail a whole reply over one field name that is not UTF-8.
-fn message(entry: Value) -> Option<Message<Vec<u8>>> {
-    let mut entry = parts(entry);
-    let tag = bytes(entry.next()?)?;
-    let (mut fields, mut body) = (entry.flat_map(parts).filter_map(bytes), None);
-    while let (Some(name), Some(value)) = (fields.next(), fields.next()) {
-        if body.is_none() || name == b"command" {
-            body = Some(value);
-        }
-    }
-    let body = body.unwrap_or_default();
-    Some(Message { tag, body })
 }
 
 impl Session for RedisSession {
-    type Tag = Vec<u8>;
+    type Tag = String;
 
-    async fn receive(&self) -> anyhow::Result<Vec<Message<Vec<u8>>>> {
+    async fn receive(&self) -> anyhow::Result<Vec<Message<String>>> {
+        let (mut messages, mut bytes, mut pause) = (Vec::new(), 0, POLL_FIRST);
         loop {
-            let mut entries = parts(self.take_over().await?);
-            if entries.len() == 0 {
-                entries = parts(self.read_new().await?);
-            }
-            let messages = Vec::from_iter(entries.filter_map(message));
-            if !messages.is_empty() {
+            let read = self.read().await?;
+            let has_more = read.len() == CALL_COMMANDS;
+            bytes += read.iter().map(|it| it.body.len()).sum::<usize>();
+            messages.extend(read);
+            if messages.is_empty() {
+                tokio::time::sleep(pause).await;
+                pause = POLL_MAX.min(2 * pause);
+            } else if !has_more || messages.len() + CALL_COMMANDS > BATCH || bytes >= BATCH_BYTES {
                 return Ok(messages);
             }
         }
     }
 
-    async fn settle(&self, outcomes: Vec<Outcome<Vec<u8>>>) -> anyhow::Result<()> {
+    async fn acknowledge(
+        &self,
+        outcomes: Vec<Outcome<String>>,
+        on_delay: &(dyn Fn(&str) + Sync),
+    ) -> anyhow::Result<()> {
         let (stream, mut calls) = (&self.queue.stream, redis::pipe());
         let keys = ["", ":results", ":dead"].map(|suffix| format!("{stream}{suffix}"));
         for outcomes in outcomes.chunks(CALL_COMMANDS) {
-            calls
-                .cmd("EVAL")
-                .arg(include_str!("settle.lua"))
-                .arg(3)
-                .arg(&keys);
-            calls.arg(GROUP).arg(self.queue.most_results);
+            calls.cmd("EVAL").arg(ACKNOWLEDGE).arg(3).arg(&keys);
+            calls.arg(GROUP).arg(self.queue.results_max);
             for outcome in outcomes {
                 calls.arg(&outcome.message.tag).arg(&outcome.result);
                 match &outcome.dead_because {
@@ -159,6 +133,17 @@ impl Session for RedisSession {
                 };
             }
         }
-        Ok(calls.exec_async(&mut self.queue.writes.clone()).await?)
+        // In a new session, later commands would run too, and nobody would get their results.
+        let mut outage = Outage::of("publishing the results of queued commands");
+        loop {
+            let result = calls.exec_async(&mut self.queue.writes.clone()).await;
+            if let Err(error) = &result {
+                on_delay(&error.to_string());
+            }
+            if outage.watch(result).is_some() {
+                return Ok(());
+            }
+            outage.pause(PAUSE_MAX).await;
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! RabbitMQ, as a sink and as a source of commands.
 
-mod link;
+mod publisher;
 mod queue;
 mod sink;
 
@@ -12,14 +12,13 @@ use lapin::uri::AMQPUri;
 
 use self::queue::RabbitQueue;
 use self::sink::RabbitSink;
-use super::queue::Consumer;
 use super::{Events, Settings, Types};
 use crate::engine::Engine;
 
 pub async fn start(
     url: &str,
     settings: &Settings,
-    events: &Events,
+    events: &mut Events,
     engine: &Arc<Engine>,
 ) -> anyhow::Result<()> {
     // The parser's message could quote the password.
@@ -37,7 +36,7 @@ pub async fn start(
     }
     if !settings.rabbitmq_queue.is_empty() {
         let queue = RabbitQueue::new(uri, settings).context("STOCKLOCK_RABBITMQ_QUEUE")?;
-        events.spawn(Consumer::new(engine, settings).run(queue));
+        events.add_queue(queue, engine, settings);
     }
     Ok(())
 }

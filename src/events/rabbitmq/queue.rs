@@ -7,13 +7,14 @@ use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{BasicProperties, Connection};
+use lapin::{BasicProperties, Channel, Confirmation};
 use tokio::sync::Mutex;
 
-use super::link::{Link, Publication, in_time};
 use super::name;
+use super::publisher::{Publication, Publisher, with_timeout};
 use crate::events::Settings;
-use crate::events::queue::{BATCH, Message, Outcome, Queue, Session};
+use crate::events::outage::Outage;
+use crate::events::queue::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
 
 #[derive(Clone)]
 pub struct RabbitQueue {
@@ -21,12 +22,12 @@ pub struct RabbitQueue {
     commands: ShortString,
     results: ShortString,
     dead: ShortString,
-    most_results: u32,
+    results_max: u32,
 }
 
 pub struct RabbitSession {
     queue: RabbitQueue,
-    link: Link,
+    publisher: Publisher,
     deliveries: Mutex<ReadyChunks<lapin::Consumer>>,
 }
 
@@ -38,19 +39,14 @@ impl RabbitQueue {
             commands: name(queue)?,
             results: name(&format!("{queue}.results"))?,
             dead: name(&format!("{queue}.dead"))?,
-            most_results: settings.queue_max_results,
+            results_max: settings.queue_max_results,
         })
     }
 
     async fn connect(&self) -> anyhow::Result<RabbitSession> {
-        let link = Link::open(&self.uri).await?;
-        let mut bounded = FieldTable::default();
-        let most = AMQPValue::LongLongInt(self.most_results.into());
-        bounded.insert("x-max-length".into(), most);
-        declare(&link.connection, &self.commands, FieldTable::default()).await?;
-        declare(&link.connection, &self.results, bounded.clone()).await?;
-        declare(&link.connection, &self.dead, bounded).await?;
-        let channel = &link.channel;
+        let publisher = Publisher::open(&self.uri).await?;
+        self.declare_queues(&publisher).await?;
+        let channel = &publisher.channel;
         // One batch for each stage of the consumer.
         channel
             .basic_qos(3 * BATCH as u16, Default::default())
@@ -61,41 +57,89 @@ impl RabbitQueue {
             .await?;
         Ok(RabbitSession {
             queue: self.clone(),
-            link,
+            publisher,
             deliveries: Mutex::new(consumer.ready_chunks(BATCH)),
         })
     }
+
+    async fn declare_queues(&self, publisher: &Publisher) -> anyhow::Result<()> {
+        let (unbounded, mut bounded) = (FieldTable::default(), FieldTable::default());
+        let length_max = AMQPValue::LongLongInt(self.results_max.into());
+        bounded.insert("x-max-length".into(), length_max);
+        for (queue, arguments) in [
+            (&self.commands, &unbounded),
+            (&self.results, &bounded),
+            (&self.dead, &bounded),
+        ] {
+            let declare = |channel: Channel, passive| async move {
+                let options = QueueDeclareOptions {
+                    passive,
+                    durable: true,
+                    ..Default::default()
+                };
+                let declared = channel.queue_declare(queue.clone(), options, arguments.clone());
+                declared.await.map(drop)
+            };
+            publisher.declare(declare).await?;
+        }
+        Ok(())
+    }
 }
 
-/// A queue that exists is left as it is, whatever its type and arguments.
-async fn declare(
-    connection: &Connection,
-    queue: &ShortString,
-    arguments: FieldTable,
-) -> lapin::Result<()> {
-    let declare = async |passive| {
-        let options = QueueDeclareOptions {
-            passive,
-            durable: true,
-            ..Default::default()
-        };
-        // A refusal closes its channel.
-        let channel = connection.create_channel().await?;
-        let declared = channel.queue_declare(queue.clone(), options, arguments.clone());
-        declared.await.map(drop)
-    };
-    match declare(true).await {
-        Ok(()) => Ok(()),
-        Err(_) => declare(false).await,
+impl RabbitSession {
+    /// Publishes until the broker has taken each message. Ending the session instead would put
+    /// all its commands back, and a quorum queue drops a command that comes back too often.
+    async fn publish_all(
+        &self,
+        mut publications: Vec<Publication>,
+        on_delay: &(dyn Fn(&str) + Sync),
+    ) -> anyhow::Result<()> {
+        let (publisher, default_exchange) = (&self.publisher, ShortString::default());
+        let mut outage = Outage::of("publishing the results of queued commands");
+        while !publications.is_empty() {
+            let publish = publisher.publish(&default_exchange, &publications);
+            let answers = publisher.wait_for(publish, on_delay).await?;
+            let is_a_queue_missing = answers.iter().any(|answer| {
+                matches!(
+                    answer,
+                    Confirmation::Ack(Some(_)) | Confirmation::Nack(Some(_))
+                )
+            });
+            let mut refusing_queue = None;
+            for (mut it, answer) in std::mem::take(&mut publications).into_iter().zip(answers) {
+                if answer.is_ack() && !(it.mandatory && is_a_queue_missing) {
+                    continue;
+                }
+                if it.mandatory {
+                    refusing_queue = Some(it.routing_key.clone());
+                } else {
+                    // A full `reply_to` queue must not stop the commands of other senders.
+                    (it.routing_key, it.mandatory) = (self.queue.results.clone(), true);
+                }
+                publications.push(it);
+            }
+            if is_a_queue_missing {
+                let declare = self.queue.declare_queues(publisher);
+                publisher.wait_for(declare, on_delay).await?;
+            }
+            if let Some(queue) = refusing_queue {
+                let why = format!("the queue {queue} refuses messages");
+                on_delay(&why);
+                outage.watch(Err::<(), _>(why));
+                outage.pause(PAUSE_MAX).await;
+            }
+        }
+        outage.end();
+        Ok(())
     }
 }
 
 impl Queue for RabbitQueue {
-    const NAME: &str = "RabbitMQ";
+    const NAME: &str = "rabbitmq";
     type Session = RabbitSession;
 
     async fn open(&self) -> anyhow::Result<RabbitSession> {
-        in_time(self.connect()).await
+        with_timeout(self.connect()).await
     }
 }
 
@@ -107,13 +151,19 @@ impl Session for RabbitSession {
         let deliveries = deliveries.context("RabbitMQ cancelled the consumer")?;
         let message = |delivery: lapin::Result<Delivery>| {
             let mut tag = delivery?;
-            let body = std::mem::take(&mut tag.data);
+            let mut body = std::mem::take(&mut tag.data);
+            body.truncate(READ_BYTES_MAX);
+            body.shrink_to_fit();
             Ok(Message { tag, body })
         };
         deliveries.into_iter().map(message).collect()
     }
 
-    async fn settle(&self, outcomes: Vec<Outcome<Delivery>>) -> anyhow::Result<()> {
+    async fn acknowledge(
+        &self,
+        outcomes: Vec<Outcome<Delivery>>,
+        on_delay: &(dyn Fn(&str) + Sync),
+    ) -> anyhow::Result<()> {
         let Some(last) = outcomes.last().map(|it| it.message.tag.delivery_tag) else {
             return Ok(());
         };
@@ -143,11 +193,9 @@ impl Session for RabbitSession {
                 mandatory: reply_to.is_none(),
             });
         }
-        in_time(async {
-            self.link.publish(&"".into(), publications).await?;
-            let all_so_far = BasicAckOptions { multiple: true };
-            Ok(self.link.channel.basic_ack(last, all_so_far).await?)
-        })
-        .await
+        self.publish_all(publications, on_delay).await?;
+        let all_so_far = BasicAckOptions { multiple: true };
+        let ack = async { Ok(self.publisher.channel.basic_ack(last, all_so_far).await?) };
+        self.publisher.wait_for(ack, on_delay).await
     }
 }

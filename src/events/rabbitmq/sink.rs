@@ -1,24 +1,25 @@
 //! Publishes each event to a topic exchange, with its type as the routing key.
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use lapin::options::ExchangeDeclareOptions;
 use lapin::types::{FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{BasicProperties, ExchangeKind};
+use lapin::{BasicProperties, Channel, Confirmation, ExchangeKind};
 
-use super::link::{Link, Publication, in_time};
 use super::name;
+use super::publisher::{Publication, Publisher, with_timeout};
 use crate::events::batch::{Batch, Event, Types};
-use crate::events::relay::{Progress, Sink};
+use crate::events::leases::Progress;
+use crate::events::relay::Sink;
 
-const WIDEST_WINDOW: usize = 1_024;
+const WINDOW_MAX: usize = 1_024;
 
 pub struct RabbitSink {
     uri: AMQPUri,
     exchange: ShortString,
     types: Types,
-    link: Option<Link>,
-    /// Events published before waiting for their confirms. It starts at one on each link, so
+    publisher: Option<Publisher>,
+    /// Events published before waiting for their confirms. It starts at one on each connection, so
     /// that retrying an event that is refused does not also repeat those behind it.
     window: usize,
 }
@@ -29,22 +30,26 @@ impl RabbitSink {
             uri,
             exchange,
             types,
-            link: None,
+            publisher: None,
             window: 1,
         }
     }
 
-    async fn connect(&self) -> anyhow::Result<Link> {
-        let link = Link::open(&self.uri).await?;
-        let durable = ExchangeDeclareOptions {
-            durable: true,
-            ..Default::default()
+    async fn connect(&self) -> anyhow::Result<Publisher> {
+        let publisher = Publisher::open(&self.uri).await?;
+        let declare = |channel: Channel, passive| async move {
+            let options = ExchangeDeclareOptions {
+                passive,
+                durable: true,
+                ..Default::default()
+            };
+            let (exchange, topic) = (self.exchange.clone(), ExchangeKind::Topic);
+            channel
+                .exchange_declare(exchange, topic, options, FieldTable::default())
+                .await
         };
-        let (exchange, topic) = (self.exchange.clone(), ExchangeKind::Topic);
-        link.channel
-            .exchange_declare(exchange, topic, durable, FieldTable::default())
-            .await?;
-        Ok(link)
+        publisher.declare(declare).await?;
+        Ok(publisher)
     }
 }
 
@@ -61,29 +66,44 @@ fn publication(event: &Event) -> anyhow::Result<Publication> {
 }
 
 impl Sink for RabbitSink {
+    fn types(&self) -> Types {
+        self.types.clone()
+    }
+
     async fn check(&mut self, _: &Progress) -> anyhow::Result<()> {
-        self.link.take_if(|it| !it.channel.status().connected());
-        if self.link.is_none() {
-            (self.link, self.window) = (Some(in_time(self.connect()).await?), 1);
+        self.publisher
+            .take_if(|it| !it.channel.status().connected());
+        if self.publisher.is_none() {
+            (self.publisher, self.window) = (Some(with_timeout(self.connect()).await?), 1);
         }
         Ok(())
     }
 
     async fn deliver(&mut self, batch: &Batch, progress: &Progress) -> anyhow::Result<()> {
         // Put back only on success, so no confirm of a failed or abandoned try is taken for a later one.
-        let link = self.link.take().context("not connected")?;
-        let events = Vec::from_iter(batch.events().filter(|event| self.types.admit(event)));
+        let publisher = self.publisher.take().context("not connected")?;
+        let events = Vec::from_iter(batch.events_of(&self.types));
+        let on_blocked = |why: &str| progress.set_error(Some(why.into()));
         let mut rest = events.as_slice();
         while !rest.is_empty() {
             let window;
             (window, rest) = rest.split_at(self.window.min(rest.len()));
-            let publications = window.iter().map(publication).collect::<Result<_, _>>()?;
-            in_time(link.publish(&self.exchange, publications)).await?;
+            let publications: Vec<_> = window.iter().map(publication).collect::<Result<_, _>>()?;
+            let publish = publisher.publish(&self.exchange, &publications);
+            for answer in publisher.wait_for(publish, &on_blocked).await? {
+                match answer {
+                    Confirmation::Ack(None) => {}
+                    Confirmation::Ack(Some(returned)) => {
+                        bail!("no queue is bound for {}", returned.routing_key)
+                    }
+                    _ => bail!("RabbitMQ refused a message"),
+                }
+            }
             progress.move_to(rest.first().map_or(batch.end(), |next| next.position - 1));
-            self.window = WIDEST_WINDOW.min(2 * self.window);
+            self.window = WINDOW_MAX.min(2 * self.window);
         }
         progress.move_to(batch.end());
-        self.link = Some(link);
+        self.publisher = Some(publisher);
         Ok(())
     }
 }

@@ -1,36 +1,37 @@
 //! Webhooks: each is a sink with a relay of its own.
 
-mod courier;
+mod client;
 mod retries;
 mod sink;
 mod targets;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio_util::sync::DropGuard;
 use uuid::Uuid;
 
-pub use courier::new_secret;
+pub use client::new_secret;
 pub use targets::Targets;
 
-use self::courier::Courier;
+use self::client::WebhookClient;
+use self::retries::Retries;
 use self::sink::WebhookSink;
 use super::outage::Outage;
-use super::{Events, Settings};
+use super::{Events, Settings, Types};
 use crate::domain::Map;
 use crate::store::events::webhooks as stored;
 
-/// To one webhook, for first tries and again for retries.
-const PARALLEL_REQUESTS: usize = 16;
 const POLL: Duration = Duration::from_millis(500);
 
-/// Keeps one relay running for each webhook in the database.
+/// Keeps one relay running for each webhook in the database, and tells it when retries are due.
 pub async fn supervise(events: Events, settings: Settings) {
     let mut outage = Outage::of("starting webhooks");
     let mut supervisor = Supervisor {
         events,
         settings,
-        courier: None,
+        client: None,
         running: Map::default(),
     };
     loop {
@@ -43,28 +44,49 @@ struct Supervisor {
     events: Events,
     settings: Settings,
     /// Made for the first webhook, as it loads the system's certificates.
-    courier: Option<Courier>,
-    running: Map<Uuid, DropGuard>,
+    client: Option<WebhookClient>,
+    running: Map<Uuid, Running>,
+}
+
+struct Running {
+    retries_due: Arc<Notify>,
+    _stop: DropGuard,
 }
 
 impl Supervisor {
     async fn step(&mut self) -> anyhow::Result<()> {
-        let events = &self.events;
-        let ids = stored::ids(&events.feed.pool).await?;
-        self.running.retain(|id, _| ids.contains(id));
-        for id in ids {
-            if self.running.contains_key(&id) {
-                continue;
+        let hooks = stored::summaries(&self.events.feed.pool).await?;
+        let hooks = Map::from_iter(hooks.into_iter().map(|hook| (hook.id, hook)));
+        self.running.retain(|id, _| hooks.contains_key(id));
+        for (id, hook) in hooks {
+            match self.running.get(&id) {
+                Some(running) if hook.has_due_retries => running.retries_due.notify_one(),
+                Some(_) => {}
+                None => self.start(id, Types::new(&hook.types))?,
             }
-            let courier = match &mut self.courier {
-                Some(courier) => courier,
-                none => none.insert(Courier::new(&self.settings, events.targets.clone())?),
-            };
-            let sink = WebhookSink::new(id, events.feed.pool.clone(), courier.clone());
-            let stop = events.shutdown.child_token();
-            events.relay(id.to_string(), sink, stop.clone());
-            self.running.insert(id, stop.drop_guard());
         }
+        Ok(())
+    }
+
+    fn start(&mut self, id: Uuid, types: Types) -> anyhow::Result<()> {
+        let events = &self.events;
+        let client = match &mut self.client {
+            Some(client) => client,
+            none => none.insert(WebhookClient::new(&self.settings, events.targets.clone())?),
+        };
+        let retries = Retries {
+            id,
+            pool: events.feed.pool.clone(),
+            client: client.clone(),
+            due: Arc::default(),
+        };
+        let stop = events.shutdown.child_token();
+        let running = Running {
+            retries_due: retries.due.clone(),
+            _stop: stop.clone().drop_guard(),
+        };
+        events.relay(id.to_string(), WebhookSink::new(types, retries), stop);
+        self.running.insert(id, running);
         Ok(())
     }
 }

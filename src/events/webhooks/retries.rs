@@ -1,48 +1,61 @@
 //! The later tries of the events that a webhook has set aside.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
+use tokio::sync::Notify;
 use uuid::Uuid;
 
-use super::PARALLEL_REQUESTS;
-use super::courier::Courier;
+use super::client::WebhookClient;
 use crate::events::outage::Outage;
 use crate::store::Pool;
 use crate::store::events::webhooks::{self as stored, Failure};
 
-const POLL: Duration = Duration::from_millis(500);
+const CONCURRENCY_MAX: i32 = 16;
 
-pub async fn run(id: Uuid, pool: Pool, courier: Courier) {
-    let mut outage = Outage::of(format!("retrying for the webhook {id}"));
-    loop {
-        if outage.watch(round(id, &pool, &courier).await) != Some(true) {
-            tokio::time::sleep(POLL).await;
-        }
-    }
+#[derive(Clone)]
+pub struct Retries {
+    pub id: Uuid,
+    pub pool: Pool,
+    pub client: WebhookClient,
+    pub due: Arc<Notify>,
 }
 
-/// Sends each event alone, so that the one which spoiled a batch is found.
-/// Returns whether any was accepted.
-async fn round(id: Uuid, pool: &Pool, courier: &Courier) -> sqlx::Result<bool> {
-    let due = stored::due(pool, id, PARALLEL_REQUESTS as i64).await?;
-    if due.is_empty() {
-        return Ok(false);
-    }
-    let Some(hook) = stored::get(pool, id).await? else {
-        return Ok(false);
-    };
-    let send = async |it: &Failure| courier.send(&hook, &[(&it.event_id, &it.event)]).await;
-    let results = join_all(due.iter().map(send)).await;
-    let (mut delivered, mut undelivered) = (Vec::new(), Vec::new());
-    for (event, result) in due.iter().zip(results) {
-        match result {
-            Ok(()) => delivered.push(event.position),
-            Err(miss) => {
-                undelivered.push(courier.after_miss(event.position, event.attempts + 1, &miss));
-            }
+impl Retries {
+    pub async fn run(self) {
+        let mut outage = Outage::of(format!("retrying for the webhook {}", self.id));
+        loop {
+            self.due.notified().await;
+            while outage.watch(self.round().await) == Some(true) {}
         }
     }
-    stored::record(pool, id, &delivered, &undelivered).await?;
-    Ok(!delivered.is_empty())
+
+    /// Sends each event alone, so that the one which made a batch fail is found.
+    /// Returns whether any was accepted.
+    async fn round(&self) -> sqlx::Result<bool> {
+        let (id, pool, client) = (self.id, &self.pool, &self.client);
+        let Some(hook) = stored::get(pool, id).await? else {
+            return Ok(false);
+        };
+        // No more events at once than the first tries send.
+        let limit = CONCURRENCY_MAX.min(hook.concurrency() * hook.batch_size);
+        let due = stored::due(pool, id, limit.into()).await?;
+        if due.is_empty() {
+            return Ok(false);
+        }
+        let send = async |it: &Failure| client.send(&hook, &[(&it.event_id, &it.event)]).await;
+        let results = join_all(due.iter().map(send)).await;
+        let (mut delivered, mut undelivered) = (Vec::new(), Vec::new());
+        for (event, result) in due.iter().zip(results) {
+            match result {
+                Ok(()) => delivered.push(event.position),
+                Err(error) => {
+                    let attempts = event.attempts + 1;
+                    undelivered.push(client.schedule_retry(event.position, attempts, &error));
+                }
+            }
+        }
+        stored::record(pool, id, &delivered, &undelivered).await?;
+        Ok(!delivered.is_empty())
+    }
 }

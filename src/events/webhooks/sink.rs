@@ -1,54 +1,60 @@
 //! The first try of each event. One that fails is set aside with the later events of its subject,
 //! and the rest go on.
 
-use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use foldhash::HashSet;
-use foldhash::fast::FixedState;
 use futures_util::future::{BoxFuture, join_all};
 use uuid::Uuid;
 
-use super::courier::{Courier, Fault, Miss};
-use super::{PARALLEL_REQUESTS, retries};
+use super::client::{Cause, SendError, WebhookClient};
+use super::retries::Retries;
 use crate::domain::Map;
 use crate::events::batch::{Batch, Event, Types};
-use crate::events::relay::{Progress, Sink};
+use crate::events::leases::Progress;
+use crate::events::relay::Sink;
 use crate::store::Pool;
 use crate::store::events::webhooks::{self as stored, EventCopy, Undelivered, Webhook};
 
 /// Events set aside for one webhook, at which it stops reading the feed.
-const MOST_FAILURES: i64 = 100_000;
-/// So many events failing in a row blame the receiver, and the whole webhook backs off.
-const STRUGGLING_STREAK: usize = 32;
+const FAILURES_MAX: i64 = 100_000;
+/// After so many failed events in a row the receiver is the likely cause, so the webhook pauses.
+const FAILURES_IN_A_ROW_MAX: usize = 32;
 const BATCH_BYTES: usize = 512 << 10;
 
 pub struct WebhookSink {
     id: Uuid,
     pool: Pool,
-    courier: Courier,
-    streak: AtomicUsize,
-    /// What is done of an unfinished batch, and the epoch and position that the batch follows.
-    done: (HashSet<i64>, (i64, i64)),
+    client: WebhookClient,
+    types: Types,
+    retries: Retries,
+    failures_in_a_row: AtomicUsize,
+    /// The events of an unfinished batch that need no further first try.
+    done: HashSet<i64>,
+    /// The epoch and the position that this batch follows.
+    batch_start: (i64, i64),
 }
 
 #[derive(Default)]
 struct LaneReport {
     delivered: Vec<i64>,
     undelivered: Vec<Undelivered>,
-    stopped_by: Option<Miss>,
+    stopped_by: Option<SendError>,
 }
 
 impl WebhookSink {
-    pub fn new(id: Uuid, pool: Pool, courier: Courier) -> Self {
+    pub fn new(types: Types, retries: Retries) -> Self {
         Self {
-            id,
-            pool,
-            courier,
-            streak: AtomicUsize::new(0),
-            done: Default::default(),
+            id: retries.id,
+            pool: retries.pool.clone(),
+            client: retries.client.clone(),
+            types,
+            retries,
+            failures_in_a_row: AtomicUsize::new(0),
+            done: HashSet::default(),
+            batch_start: (0, 0),
         }
     }
 
@@ -62,8 +68,8 @@ impl WebhookSink {
         let (mut report, mut failed) = (LaneReport::default(), HashSet::default());
         let mut events = events.into_iter().peekable();
         while report.stopped_by.is_none() && events.peek().is_some() {
-            let (mut parcel, mut bytes) = (Vec::new(), 0);
-            while parcel.len() < hook.batch_size as usize
+            let (mut outgoing, mut bytes) = (Vec::new(), 0);
+            while outgoing.len() < hook.batch_size as usize
                 && bytes < BATCH_BYTES
                 && let Some(event) = events.next()
             {
@@ -76,21 +82,21 @@ impl WebhookSink {
                 } else {
                     let json = event.to_json();
                     bytes += json.len();
-                    parcel.push((event, event.id(), json));
+                    outgoing.push((event, event.id(), json));
                 }
             }
-            if parcel.is_empty() {
+            if outgoing.is_empty() {
                 break;
             }
-            let texts = Vec::from_iter(parcel.iter().map(|(_, id, json)| (&**id, &**json)));
-            let sent = parcel.iter().map(|(event, ..)| *event);
-            let Err(miss) = self.courier.send(hook, &texts).await else {
-                self.streak.store(0, Relaxed);
+            let texts = Vec::from_iter(outgoing.iter().map(|(_, id, json)| (&**id, &**json)));
+            let sent = outgoing.iter().map(|(event, ..)| *event);
+            let Err(error) = self.client.send(hook, &texts).await else {
+                self.failures_in_a_row.store(0, Relaxed);
                 report.delivered.extend(sent.map(|event| event.position));
                 continue;
             };
-            if matches!(miss.fault, Fault::Unreachable | Fault::Gone) {
-                report.stopped_by = Some(miss);
+            if matches!(error.cause, Cause::Unreachable | Cause::Gone) {
+                report.stopped_by = Some(error);
                 break;
             }
             for event in sent {
@@ -98,15 +104,16 @@ impl WebhookSink {
                 if failed.insert(event.line.subject) {
                     record = Undelivered {
                         copy: record.copy,
-                        ..self.courier.after_miss(event.position, 1, &miss)
+                        ..self.client.schedule_retry(event.position, 1, &error)
                     };
                 }
                 report.undelivered.push(record);
             }
-            if miss.fault == Fault::Struggling
-                && self.streak.fetch_add(parcel.len(), Relaxed) >= STRUGGLING_STREAK
+            if error.cause == Cause::Overloaded
+                && self.failures_in_a_row.fetch_add(outgoing.len(), Relaxed)
+                    >= FAILURES_IN_A_ROW_MAX
             {
-                report.stopped_by = Some(miss);
+                report.stopped_by = Some(error);
             }
         }
         report
@@ -120,22 +127,19 @@ impl WebhookSink {
         let mut set_aside = Map::default();
         let failures = stored::count_failures(&self.pool, self.id).await?;
         ensure!(
-            failures < MOST_FAILURES,
-            "{MOST_FAILURES} events are set aside: replay or discard some"
+            failures < FAILURES_MAX,
+            "{FAILURES_MAX} events are set aside: replay or discard some"
         );
         if failures > 0 {
             let subjects = Vec::from_iter(events.iter().map(|event| event.line.subject));
             set_aside = stored::first_failures(&self.pool, self.id, &subjects).await?;
         }
-        let count = if hook.batch_size == 1 {
-            PARALLEL_REQUESTS
-        } else {
-            1
-        };
-        let mut lanes = vec![Vec::new(); count];
+        let requests = events.len().div_ceil(hook.batch_size as usize);
+        let count = requests.min(hook.concurrency() as usize);
+        let (mut lanes, mut lane_of) = (vec![Vec::new(); count], Map::default());
         for event in events {
-            let hash = FixedState::default().hash_one(event.line.subject);
-            lanes[hash as usize % count].push(*event);
+            let next_lane = lane_of.len() % count;
+            lanes[*lane_of.entry(event.line.subject).or_insert(next_lane)].push(*event);
         }
         let lanes = Vec::from_iter(
             lanes
@@ -159,49 +163,50 @@ fn waiting(event: Event) -> Undelivered {
 }
 
 impl Sink for WebhookSink {
-    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+    const PAUSE_MAX: Duration = Duration::from_secs(30);
     const BATCH_EVENTS: i64 = 1_000;
 
-    fn alongside(&self) -> BoxFuture<'static, ()> {
-        Box::pin(retries::run(
-            self.id,
-            self.pool.clone(),
-            self.courier.clone(),
-        ))
+    fn types(&self) -> Types {
+        self.types.clone()
+    }
+
+    fn background_work(&self) -> BoxFuture<'static, ()> {
+        Box::pin(self.retries.clone().run())
     }
 
     async fn deliver(&mut self, batch: &Batch, progress: &Progress) -> anyhow::Result<()> {
-        let hook = stored::get(&self.pool, self.id).await?;
-        let hook = hook.context("the webhook was deleted")?;
-        let (types, start) = (Types::new(&hook.types), (progress.get().epoch, batch.after));
-        if self.done.1 != start {
-            self.done = (HashSet::default(), start);
+        let start = (progress.get().epoch, batch.after);
+        if self.batch_start != start {
+            (self.done, self.batch_start) = (HashSet::default(), start);
         }
-        let is_due = |event: &Event| types.admit(event) && !self.done.0.contains(&event.position);
-        let events = Vec::from_iter(batch.events().filter(is_due));
+        let is_due = |event: &Event| !self.done.contains(&event.position);
+        let events = Vec::from_iter(batch.events_of(&self.types).filter(is_due));
         let (mut undelivered, mut stops) = (Vec::new(), Vec::new());
         if !events.is_empty() {
+            // Read each time, so that a new secret signs at once.
+            let hook = stored::get(&self.pool, self.id).await?;
+            let hook = hook.context("the webhook was deleted")?;
             for report in self.run_lanes(&hook, &events).await? {
-                self.done.0.extend(report.delivered);
+                self.done.extend(report.delivered);
                 undelivered.extend(report.undelivered);
                 stops.extend(report.stopped_by);
             }
         }
         if !undelivered.is_empty() {
             stored::record(&self.pool, self.id, &[], &undelivered).await?;
-            self.done.0.extend(undelivered.iter().map(|it| it.position));
+            self.done.extend(undelivered.iter().map(|it| it.position));
         }
-        if events.iter().all(|it| self.done.0.contains(&it.position)) {
+        if events.iter().all(|it| self.done.contains(&it.position)) {
             progress.move_to(batch.end());
         }
-        match stops.iter().max_by_key(|miss| miss.fault == Fault::Gone) {
+        match stops.iter().max_by_key(|error| error.cause == Cause::Gone) {
             None => Ok(()),
-            Some(miss) => {
-                if miss.fault == Fault::Gone {
+            Some(error) => {
+                if error.cause == Cause::Gone {
                     tracing::warn!(webhook = %self.id, "disabled a webhook that answered 410");
                     progress.disable();
                 }
-                bail!("{}", miss.reason)
+                bail!("{}", error.reason)
             }
         }
     }

@@ -9,7 +9,7 @@ use ip_network::{IpNetwork, Ipv4Network, Ipv6Network};
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-const LONGEST_URL: usize = 2_000;
+const URL_MAX: usize = 2_000;
 const LOOKUP_WAIT: Duration = Duration::from_secs(2);
 const REFUSAL: &str =
     "the address is not public; STOCKLOCK_WEBHOOK_ALLOW_NETWORKS can allow its network";
@@ -49,8 +49,8 @@ impl Targets {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         if !matches!(url.scheme(), "http" | "https") {
             Err("must start with https:// or http://".into())
-        } else if url.as_str().len() > LONGEST_URL {
-            Err(format!("must be at most {LONGEST_URL} characters long"))
+        } else if url.as_str().len() > URL_MAX {
+            Err(format!("must be at most {URL_MAX} characters long"))
         } else if !url.username().is_empty() || url.password().is_some() {
             Err("must not hold a user or password; check the signature instead".into())
         } else if host.parse().is_ok_and(|address| !self.allows(address)) {
@@ -61,7 +61,7 @@ impl Targets {
     }
 
     /// For a new webhook. A name that does not resolve yet is accepted.
-    pub async fn vet(&self, url: &str) -> Result<Url, String> {
+    pub async fn validate(&self, url: &str) -> Result<Url, String> {
         let url = self.parse(url)?;
         if let Some(name) = url.domain()
             && let Ok(Ok(found)) = tokio::time::timeout(LOOKUP_WAIT, self.look_up(name)).await

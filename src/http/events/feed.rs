@@ -18,8 +18,6 @@ use crate::http::extract::Query;
 use crate::http::paging::{Limit, position};
 use crate::http::{Routes, State};
 
-const STREAM_STEP: usize = 1_000;
-
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_events))
 }
@@ -94,33 +92,50 @@ async fn list_events(
         None => query.after.map(|it| position(Some(&it))).transpose()?,
     };
     let (feed, types) = (&app.events.feed, Types::new(&query.types));
-    // A client that has had its answer must find its event.
-    feed.sequence().await?;
-    let page = feed.page(after, &types, query.limit.get() as usize).await?;
-    if is_stream {
-        return Ok(follow(app.events.clone(), page, types));
-    }
+    let page = async {
+        // A client that has had its answer must find its event.
+        feed.sequence().await?;
+        feed.page(after, &types, query.limit.get() as usize).await
+    };
+    let page = match page.await {
+        Ok(page) if is_stream => return Ok(follow(&app.events, after, Some(page), types)),
+        // After any status but 200, a browser's EventSource never connects again.
+        Err(problem) if is_stream && problem.code.status() == 503 => {
+            return Ok(follow(&app.events, after, None, types));
+        }
+        page => page?,
+    };
     let events: Vec<&str> = page.events.iter().map(|(_, json)| json.as_str()).collect();
     let (data, next, has_more) = (events.join(","), page.next, page.has_more);
     let json = format!(r#"{{"data":[{data}],"next":"{next}","has_more":{has_more}}}"#);
     Ok(Answer::new(200, json).into_response())
 }
 
-/// The stream ends at an error. The client then reconnects, and gets that error as a status.
-fn follow(Events { feed, shutdown, .. }: Events, first: Page, types: Types) -> Response {
-    let later = stream::unfold((feed, types, first.next), async |(feed, types, after)| {
-        feed.passed(after).await;
-        let page = feed.page(Some(after), &types, STREAM_STEP).await.ok()?;
-        Some((stream::iter(page.events), (feed, types, page.next)))
+/// The stream ends if its cursor is invalid. The client then reconnects, and gets that as a status.
+fn follow(events: &Events, after: Option<i64>, first: Option<Page>, types: Types) -> Response {
+    let next = first.as_ref().map(|page| page.next);
+    let later = events
+        .feed
+        .clone()
+        .follow(next.or(after), next.is_some(), types);
+    let mut last_id = after.unwrap_or(0);
+    let messages = stream::iter(first).chain(later).flat_map(move |page| {
+        let message = |id: i64| sse::Event::default().id(id.to_string());
+        // A message without data moves the client's `Last-Event-ID` past filtered events.
+        let skip = (page.events.is_empty() && page.next > last_id).then(|| message(page.next));
+        last_id = page.events.last().map_or(page.next, |(id, _)| *id);
+        let events = page.events.into_iter();
+        stream::iter(
+            events
+                .map(move |(id, json)| message(id).data(json))
+                .chain(skip),
+        )
     });
-    let events = stream::iter(first.events).chain(later.flatten());
-    let messages =
-        events.map(|(position, json)| sse::Event::default().id(position.to_string()).data(json));
     // Some clients and proxies pass on nothing before the first byte of the body.
     let messages = stream::iter([sse::Event::default().comment("open")])
         .chain(messages)
         .map(Ok::<_, Infallible>)
-        .take_until(shutdown.cancelled_owned());
+        .take_until(events.shutdown.clone().cancelled_owned());
     let stream = Sse::new(messages).keep_alive(KeepAlive::default());
     ([("x-accel-buffering", "no")], stream).into_response()
 }

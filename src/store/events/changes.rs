@@ -5,9 +5,11 @@ use std::time::Duration;
 use sqlx::types::Json;
 use uuid::Uuid;
 
+use super::sinks::is_attended;
 use super::webhooks::Webhook;
 use crate::domain::{Answer, Key};
 use crate::store::Pool;
+use crate::store::begin::synchronous_commit;
 
 pub enum Change<'a> {
     /// The webhook gets the events that follow the head of the feed.
@@ -32,11 +34,11 @@ pub async fn apply(
 ) -> sqlx::Result<bool> {
     // The clauses define `done`, and their own parameters start at $5.
     macro_rules! statement {
-        ($clauses:literal $(, $value:expr)*) => {
+        ($clauses:expr $(, $value:expr)*) => {
             sqlx::query_scalar(concat!("WITH ", $clauses, ", receipt AS (
                     INSERT INTO receipts (id, fingerprint, answer_status, answer, created_at)
                     SELECT $1, $2, $3, $4, now() FROM done WHERE $1 IS NOT NULL)
-                SELECT EXISTS (SELECT FROM done), set_config('synchronous_commit', 'on', true)"))
+                SELECT EXISTS (SELECT FROM done), ", synchronous_commit!()))
                 .bind(key.map(|key| key.id))
                 .bind(key.map(|key| key.fingerprint))
                 .bind(answer.status.cast_signed())
@@ -47,9 +49,9 @@ pub async fn apply(
     let query = match change {
         Change::AddWebhook(hook) => statement!(
             "sink AS (INSERT INTO sinks (name, position) SELECT $5::text, head FROM feed FOR SHARE RETURNING name),
-             done AS (INSERT INTO webhooks (id, sink, url, types, batch_size, secret, created_at)
-                      SELECT $5, name, $6, $7, $8, $9, $10 FROM sink RETURNING 1)",
-            hook.id, &hook.url, Json(&hook.types), hook.batch_size, &hook.secret, hook.created_at
+             done AS (INSERT INTO webhooks (id, sink, url, types, batch_size, secret, created_at, concurrency)
+                      SELECT $5, name, $6, $7, $8, $9, $10, $11 FROM sink RETURNING 1)",
+            hook.id, &hook.url, Json(&hook.types), hook.batch_size, &hook.secret, hook.created_at, hook.concurrency
         ),
         Change::RemoveWebhook(id) => statement!(
             "done AS (DELETE FROM sinks WHERE name = $5::text RETURNING 1)",
@@ -78,8 +80,11 @@ pub async fn apply(
             name, after
         ),
         Change::RemoveIdleSink(name) => statement!(
-            "done AS (DELETE FROM sinks WHERE name = $5
-                      AND (disabled OR lease_until < now() - interval '5 seconds') RETURNING 1)",
+            concat!(
+                "done AS (DELETE FROM sinks WHERE name = $5 AND (disabled OR NOT ",
+                is_attended!(),
+                ") RETURNING 1)"
+            ),
             name
         ),
     };

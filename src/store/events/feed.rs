@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use crate::domain::Time;
 use crate::store::Pool;
+use crate::store::begin::synchronous_commit;
 
 /// The events of one commit.
 #[derive(FromRow)]
@@ -24,29 +25,37 @@ pub struct Slice {
     pub commits: Vec<Commit>,
 }
 
+pub async fn head(pool: &Pool) -> sqlx::Result<i64> {
+    let query = sqlx::query_scalar("SELECT head FROM feed");
+    pool.run(async |db| query.fetch_one(db).await).await
+}
+
 /// Numbers what has committed, and returns the head of the feed.
 pub async fn sequence(pool: &Pool) -> sqlx::Result<i64> {
     // One message, and so one transaction. A position that was shown must survive a crash.
-    let sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-        SET LOCAL synchronous_commit = on; SELECT sequence_events()";
+    let sql = concat!(
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT ",
+        synchronous_commit!(),
+        "; SELECT sequence_events()"
+    );
     let rows = pool
         .run(async |db| sqlx::raw_sql(sql).fetch_all(db).await)
         .await?;
-    rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)
+    rows.last().ok_or(sqlx::Error::RowNotFound)?.try_get(0)
 }
 
 /// The commits after a position, or the oldest. The last of them may pass the limits.
 pub async fn read(
     pool: &Pool,
     after: Option<i64>,
-    most_events: i64,
-    most_bytes: i64,
+    events_max: i64,
+    bytes_max: i64,
 ) -> sqlx::Result<Slice> {
     let query = sqlx::query(
         "SELECT head, pruned_position, position, at, batch, event_count, events FROM feed
          LEFT JOIN read_events(least(coalesce($1, pruned_position), head), $2, $3) ON true",
     );
-    let query = query.bind(after).bind(most_events).bind(most_bytes);
+    let query = query.bind(after).bind(events_max).bind(bytes_max);
     let rows = pool.run(async |db| query.fetch_all(db).await).await?;
     let first = rows.first().ok_or(sqlx::Error::RowNotFound)?;
     let mut commits = Vec::new();

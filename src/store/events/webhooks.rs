@@ -16,10 +16,27 @@ pub struct Webhook {
     #[sqlx(json)]
     pub types: Vec<EventType>,
     pub batch_size: i32,
+    pub concurrency: Option<i32>,
     pub secret: String,
     /// Present while it still signs.
     pub old_secret: Option<String>,
     pub created_at: Time,
+}
+
+impl Webhook {
+    /// How many first tries may be open at once.
+    pub fn concurrency(&self) -> i32 {
+        let default = if self.batch_size == 1 { 16 } else { 1 };
+        self.concurrency.unwrap_or(default)
+    }
+}
+
+#[derive(FromRow)]
+pub struct Summary {
+    pub id: Uuid,
+    #[sqlx(json)]
+    pub types: Vec<EventType>,
+    pub has_due_retries: bool,
 }
 
 #[derive(FromRow)]
@@ -57,15 +74,19 @@ pub struct EventCopy {
 macro_rules! select_webhooks {
     ($rest:literal) => {
         sqlx::query_as(concat!(
-            "SELECT id, seq, url, types, batch_size, secret, created_at,
+            "SELECT id, seq, url, types, batch_size, concurrency, secret, created_at,
                  CASE WHEN old_secret_until > now() THEN old_secret END AS old_secret FROM webhooks ",
             $rest
         ))
     };
 }
 
-pub async fn ids(pool: &Pool) -> sqlx::Result<Vec<Uuid>> {
-    let query = sqlx::query_scalar("SELECT id FROM webhooks");
+pub async fn summaries(pool: &Pool) -> sqlx::Result<Vec<Summary>> {
+    let query = sqlx::query_as(
+        "SELECT id, types, coalesce((SELECT min(due_at) FROM webhook_failures WHERE webhook = id) <= now(),
+                                    false) AS has_due_retries
+         FROM webhooks",
+    );
     pool.run(async |db| query.fetch_all(db).await).await
 }
 

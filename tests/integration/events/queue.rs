@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::support::*;
 use crate::servers::{self, eventually};
-use crate::support::Deployment;
+use crate::support::{Deployment, order_of};
 
 const QUEUE: (&str, &str) = ("STOCKLOCK_QUEUE_STREAM", "orders");
 
@@ -14,7 +14,7 @@ async fn send(deployment: &Deployment, command: &str) {
 /// Every result, once the queue is empty.
 async fn results(deployment: &Deployment) -> Vec<Value> {
     let is_empty = async || redis::<u64>(deployment, &["XLEN", "orders"]).await == 0;
-    eventually("every command is settled", is_empty).await;
+    eventually("every command is answered", is_empty).await;
     entries(deployment, "orders:results").await
 }
 
@@ -134,4 +134,104 @@ async fn commands_and_events_wait_out_a_database_outage() {
     let has_both = async || entries(&deployment, STREAM).await.len() == 2;
     eventually("the order's event is relayed", has_both).await;
     assert_eq!(deployment.count("SELECT sold FROM stock").await, 1);
+}
+
+async fn dead_letters(deployment: &Deployment) -> Vec<Vec<String>> {
+    let dead: Vec<(String, Vec<String>)> =
+        redis(deployment, &["XRANGE", "orders:dead", "-", "+"]).await;
+    dead.into_iter().map(|(_, fields)| fields).collect()
+}
+
+#[tokio::test]
+async fn a_command_that_postgres_always_rejects_is_a_dead_letter_and_not_retryable() {
+    let deployment = Deployment::new().await;
+    let api = deployment.start_with(&[QUEUE]).await;
+    api.create("gig", 10).await;
+    let damaged = api.buy("gig", 1).await.expect(201);
+    let damage = r#"UPDATE receipts SET lines = '"damaged"' WHERE status IS NOT NULL;
+        ALTER TABLE receipts ADD CHECK (reference <> 'forbidden')"#;
+    deployment.sql(damage).await;
+    let mut forbidden = order_of("gig", 1);
+    forbidden["reference"] = json!("forbidden");
+    let reply = api.post("/v1/orders", forbidden.clone()).await;
+    assert!(
+        !reply
+            .expect_problem(422, "rejected")
+            .headers
+            .contains_key("retry-after")
+    );
+
+    let rejected = json!({"idempotency_key": "r", "place": forbidden}).to_string();
+    let cancel = json!({"idempotency_key": "c", "cancel": {"order_id": damaged["id"]}}).to_string();
+    for command in [&place("a", "gig"), &rejected, &cancel, &place("b", "gig")] {
+        send(&deployment, command).await;
+    }
+    assert_eq!(statuses(&results(&deployment).await), [201, 422, 500, 201]);
+    let dead = dead_letters(&deployment).await;
+    assert!(
+        dead.iter()
+            .map(|fields| &fields[1])
+            .eq([&rejected, &cancel])
+    );
+    assert!(dead[0][3].contains("rejected") && dead[1][3].contains("internal_error"));
+    let expected = json!({"name": "redis", "state": "active", "error": null, "answered": 4, "dead_letters": 2});
+    eventually("the status counts them", async || {
+        queue_status(&api).await == expected
+    })
+    .await;
+    let metrics = api.get("/metrics").await.text;
+    assert!(metrics.contains(r#"stocklock_command_queue_dead_letters_total{queue="redis"} 2"#));
+
+    // A rejection does not use up the idempotency key.
+    deployment
+        .sql("ALTER TABLE receipts DROP CONSTRAINT receipts_reference_check")
+        .await;
+    send(&deployment, &rejected).await;
+    assert_eq!(statuses(&results(&deployment).await[4..]), [201]);
+}
+
+#[tokio::test]
+async fn a_queue_that_cannot_go_on_says_why_in_the_status() {
+    let mut deployment = Deployment::new().await;
+    let api = deployment.start_with(&[QUEUE]).await;
+    api.create("gig", 10).await;
+    deployment.sql("ALTER TABLE ledger RENAME TO gone").await;
+    send(&deployment, &place("k", "gig")).await;
+    until_queue_error(&api, "unavailable").await;
+    let metrics = api.get("/metrics").await.text;
+    assert!(metrics.contains(r#"stocklock_command_queue_failing{queue="redis"} 1"#));
+    deployment.sql("ALTER TABLE gone RENAME TO ledger").await;
+    assert_eq!(statuses(&results(&deployment).await)[0], 201);
+
+    deployment.redis.stop().await.unwrap();
+    until_queue_error(&api, "refused").await;
+    deployment.redis.restart().await.unwrap();
+    let is_active = async || queue_status(&api).await["state"] == "active";
+    eventually("the queue works again", is_active).await;
+}
+
+#[tokio::test]
+async fn a_huge_command_is_cut_before_it_leaves_redis() {
+    let deployment = Deployment::new().await;
+    redis::<()>(&deployment, &["CONFIG", "SET", "appendonly", "no"]).await;
+    let huge = format!(
+        r#"{{"idempotency_key": "huge", "place": "{}"}}"#,
+        "x".repeat(80 << 20)
+    );
+    send(&deployment, &huge).await;
+    let api = deployment.start_with(&[QUEUE]).await;
+    eventually("it is answered", async || {
+        queue_status(&api).await["answered"] == 1
+    })
+    .await;
+    let results = results(&deployment).await;
+    assert_eq!(statuses(&results), [413]);
+    assert_eq!(results[0]["idempotency_key"], "huge");
+    assert!(dead_letters(&deployment).await[0][1] == huge[..=256 << 10]);
+
+    let stats: String = redis(&deployment, &["INFO", "stats"]).await;
+    let sent = stats
+        .lines()
+        .find_map(|line| line.strip_prefix("total_net_output_bytes:"));
+    assert!(sent.unwrap().parse::<u64>().unwrap() < 4 << 20, "{sent:?}");
 }

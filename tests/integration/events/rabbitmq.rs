@@ -1,6 +1,7 @@
 use lapin::message::Delivery;
-use lapin::options::{BasicGetOptions, QueueDeclareOptions};
-use lapin::{BasicProperties, Channel, Connection};
+use lapin::options::{BasicGetOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{BasicProperties, Channel, Connection, ExchangeKind};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -26,14 +27,31 @@ impl Client {
 
     /// Returns how many messages wait in it.
     async fn declare(&self, queue: &str) -> u32 {
+        self.declare_with(queue, &[]).await
+    }
+
+    async fn declare_with(&self, queue: &str, arguments: &[(&str, Value)]) -> u32 {
         let durable = QueueDeclareOptions {
             durable: true,
             ..Default::default()
         };
         let declared = self
             .channel
-            .queue_declare(queue.into(), durable, Default::default());
+            .queue_declare(queue.into(), durable, table(arguments));
         declared.await.unwrap().message_count()
+    }
+
+    async fn bind(&self, queue: &str) {
+        let (exchange, all) = ("stocklock.events".into(), "#".into());
+        let bound =
+            self.channel
+                .queue_bind(queue.into(), exchange, all, Default::default(), table(&[]));
+        bound.await.unwrap();
+    }
+
+    async fn delete(&self, queue: &str) {
+        let deleted = self.channel.queue_delete(queue.into(), Default::default());
+        deleted.await.unwrap();
     }
 
     async fn send(&self, body: &str, properties: BasicProperties) {
@@ -58,6 +76,18 @@ impl Client {
     }
 }
 
+fn table(arguments: &[(&str, Value)]) -> FieldTable {
+    let mut table = FieldTable::default();
+    for (name, value) in arguments {
+        let value = match value.as_str() {
+            Some(text) => AMQPValue::LongString(text.into()),
+            None => AMQPValue::LongLongInt(value.as_i64().unwrap()),
+        };
+        table.insert((*name).into(), value);
+    }
+    table
+}
+
 fn bodies(messages: &[Delivery]) -> Vec<Value> {
     messages
         .iter()
@@ -75,15 +105,7 @@ async fn events_wait_for_a_queue_and_outlast_the_broker_and_the_relay() {
     until_sink(&first, "rabbitmq", "error", unroutable).await;
     let client = Client::of(&broker).await;
     client.declare("all").await;
-    let (queue, exchange) = ("all".into(), "stocklock.events".into());
-    let bound = client.channel.queue_bind(
-        queue,
-        exchange,
-        "#".into(),
-        Default::default(),
-        Default::default(),
-    );
-    bound.await.unwrap();
+    client.bind("all").await;
     caught_up(&first, "rabbitmq").await;
 
     let second = deployment.start_with(&settings).await;
@@ -159,4 +181,125 @@ async fn commands_are_answered_dead_lettered_and_taken_over() {
             .to_string()
             .contains("not JSON")
     );
+}
+
+#[tokio::test]
+async fn queues_that_refuse_results_put_no_command_back() {
+    let (broker, deployment) = tokio::join!(RabbitMq::start(), Deployment::new());
+    let client = Client::of(&broker).await;
+    // RabbitMQ 4 has a limit of 20 by default. With 0, one return of a command drops it.
+    let quorum = [
+        ("x-queue-type", json!("quorum")),
+        ("x-delivery-limit", json!(0)),
+    ];
+    client.declare_with("orders", &quorum).await;
+    for (queue, length) in [("full", 0), ("orders.dead", 1)] {
+        let bounded = [
+            ("x-max-length", json!(length)),
+            ("x-overflow", json!("reject-publish")),
+        ];
+        client.declare_with(queue, &bounded).await;
+    }
+    let settings = [
+        ("STOCKLOCK_RABBITMQ_URL", &*broker.url()),
+        ("STOCKLOCK_RABBITMQ_EXCHANGE", ""),
+        ("STOCKLOCK_RABBITMQ_QUEUE", "orders"),
+    ];
+    let api = deployment.start_with(&settings).await;
+    api.create("gig", 10).await;
+    let to_full = BasicProperties::default().with_reply_to("full".into());
+    client.send(&place("a", "gig"), to_full).await;
+    eventually("it is answered", async || {
+        queue_status(&api).await["answered"] == 1
+    })
+    .await;
+    assert_eq!(
+        bodies(&client.take("orders.results", 1).await)[0]["idempotency_key"],
+        "a"
+    );
+
+    let huge = "x".repeat(1 << 20);
+    for command in ["{", &huge] {
+        client.send(command, Default::default()).await;
+    }
+    until_queue_error(&api, "orders.dead refuses").await;
+    client.send(&place("b", "gig"), Default::default()).await;
+    let dead = client.take("orders.dead", 2).await;
+    assert!(dead.iter().map(|it| it.data.len()).eq([1, (256 << 10) + 1]));
+    let results = bodies(&client.take("orders.results", 3).await);
+    assert!(
+        results
+            .iter()
+            .map(|it| &it["status"])
+            .eq(&[400, 413, 201].map(Value::from))
+    );
+
+    // A queue that was deleted is declared again.
+    client.delete("orders.dead").await;
+    client.send(&huge, Default::default()).await;
+    eventually("it is answered", async || {
+        queue_status(&api).await["answered"] == 5
+    })
+    .await;
+    assert_eq!(client.take("orders.dead", 1).await.len(), 1);
+    assert_eq!(api.counters("gig").await, [10, 8, 0, 2, 0]);
+}
+
+#[tokio::test]
+async fn chosen_types_reach_an_existing_exchange_and_a_memory_alarm_opens_no_connection() {
+    let (broker, deployment) = tokio::join!(RabbitMq::start(), Deployment::new());
+    let client = Client::of(&broker).await;
+    let durable = ExchangeDeclareOptions {
+        durable: true,
+        ..Default::default()
+    };
+    let (name, arguments) = (
+        "stocklock.events".into(),
+        table(&[("alternate-exchange", json!("amq.fanout"))]),
+    );
+    let declared = client
+        .channel
+        .exchange_declare(name, ExchangeKind::Topic, durable, arguments);
+    declared.await.unwrap();
+    client.declare("all").await;
+    client.bind("all").await;
+    client.declare("orders").await;
+    let settings = [
+        ("STOCKLOCK_RABBITMQ_URL", &*broker.url()),
+        (
+            "STOCKLOCK_RABBITMQ_TYPES",
+            "order.confirmed, stock.sold_out",
+        ),
+        ("STOCKLOCK_RABBITMQ_QUEUE", "orders"),
+    ];
+    let api = deployment.start_with(&settings).await;
+    api.create("gig", 2).await;
+    api.buy("gig", 1).await.expect(201);
+    caught_up(&api, "rabbitmq").await;
+
+    // The command is taken before the alarm, and runs during it.
+    let mut blocker = deployment.db.begin().await.unwrap();
+    sqlx::query("SELECT FROM stock FOR UPDATE")
+        .execute(&mut *blocker)
+        .await
+        .unwrap();
+    client.send(&place("a", "gig"), Default::default()).await;
+    eventually("it waits", async || api.metric("queue_depth").await > 0.0).await;
+    broker.set_memory_alarm(true).await;
+    let connections = broker.connections().await;
+    assert_eq!(connections.len(), 3);
+    blocker.rollback().await.unwrap();
+    until_sink_error(&api, "rabbitmq", "alarm").await;
+    until_queue_error(&api, "alarm").await;
+    // Longer than a publisher waits for a broker that does not answer.
+    tokio::time::sleep(std::time::Duration::from_secs(12)).await;
+    assert_eq!(broker.connections().await, connections);
+
+    broker.set_memory_alarm(false).await;
+    assert_eq!(
+        bodies(&client.take("orders.results", 1).await)[0]["status"],
+        201
+    );
+    assert_eq!(bodies(&client.take("all", 3).await), feed(&api).await[1..]);
+    until_sink(&api, "rabbitmq", "state", json!("active")).await;
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::support::without_repeats;
@@ -42,6 +43,10 @@ type Rule = Box<dyn Fn(&str) -> u16 + Send>;
 pub struct Receiver {
     pub url: String,
     state: Arc<Mutex<(Rule, Vec<Call>)>>,
+    /// Sent with every answer.
+    pub retry_after: watch::Sender<String>,
+    /// While true, requests are recorded and wait for their answers.
+    pub is_paused: watch::Sender<bool>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -57,6 +62,8 @@ impl Receiver {
             Vec::new(),
         )));
         let shared = state.clone();
+        let (retry_after, wanted_delay) = watch::channel("0".to_owned());
+        let (is_paused, pause) = watch::channel(false);
         let handle = async move |uri: Uri, headers: HeaderMap, body: String| {
             let status = {
                 let (rule, calls) = &mut *shared.lock().unwrap();
@@ -69,8 +76,13 @@ impl Receiver {
                 });
                 status
             };
+            let _ = pause.clone().wait_for(|is_paused| !is_paused).await;
+            let delay = wanted_delay.borrow().clone();
             match StatusCode::from_u16(status) {
-                Ok(status) => (status, [("location", "/elsewhere")]),
+                Ok(status) => (
+                    status,
+                    [("location", "/elsewhere".into()), ("retry-after", delay)],
+                ),
                 Err(_) => std::future::pending().await,
             }
         };
@@ -79,6 +91,8 @@ impl Receiver {
         Self {
             url,
             state,
+            retry_after,
+            is_paused,
             _server: AbortOnDropHandle::new(server),
         }
     }

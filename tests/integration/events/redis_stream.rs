@@ -2,15 +2,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::support::*;
-use crate::servers::{self, eventually};
-use crate::support::{Api, Deployment, one_instance};
-
-async fn until_stream_is_the_feed(deployment: &Deployment, api: &Api) {
-    let expected = feed(api).await;
-    let is_long_enough = async || entries(deployment, STREAM).await.len() >= expected.len();
-    eventually("the stream has every event", is_long_enough).await;
-    assert_eq!(entries(deployment, STREAM).await, expected);
-}
+use crate::servers::{self, RedisPair, eventually};
+use crate::support::{Deployment, one_instance};
 
 #[tokio::test]
 async fn an_instance_killed_between_commit_and_publish_loses_nothing() {
@@ -80,20 +73,66 @@ async fn lost_data_is_sent_again_unasked() {
 }
 
 #[tokio::test]
-async fn a_fresh_database_appends_to_an_old_stream() {
+async fn a_stream_that_another_database_owns_is_refused_until_it_is_handed_over() {
+    const BOOKMARKS: &str = "stocklock:events:bookmarks";
     let (deployment, old) = one_instance().await;
     old.create("old", 10).await;
-    buy_many(&old, "old", 5).await;
     caught_up(&old, "redis").await;
     let mut expected = feed(&old).await;
-    old.end(Signal::SIGTERM).await;
+    old.end(Signal::SIGKILL).await;
 
     let url = servers::database().await;
     let new = deployment.start_with(&[("DATABASE_URL", &url)]).await;
     new.create("new", 10).await;
+    new.buy("new", 1).await.expect(201);
+    until_sink_error(&new, "redis", text(&expected[0], "source")).await;
+    // Version 0.1.0 left a bookmark and no owner.
+    assert!(redis::<bool>(&deployment, &["HDEL", BOOKMARKS, "owner"]).await);
+    new.post("/v1/sinks/redis/replay", json!({}))
+        .await
+        .expect(204);
+    until_sink_error(&new, "redis", "belongs to another database").await;
+    assert_eq!(entries(&deployment, STREAM).await, expected);
+
+    redis::<()>(&deployment, &["DEL", BOOKMARKS]).await;
     caught_up(&new, "redis").await;
     expected.extend(feed(&new).await);
     assert_eq!(entries(&deployment, STREAM).await, expected);
+}
+
+#[tokio::test]
+async fn the_relay_and_the_queue_follow_a_sentinel_failover() {
+    let (mut deployment, mut pair) = tokio::join!(Deployment::new(), RedisPair::start());
+    let (sentinel, primary) = (pair.sentinel.url(), pair.primary.url());
+    let settings = [
+        ("STOCKLOCK_LOCK_BACKEND", "sentinel"),
+        ("STOCKLOCK_LOCK_URLS", &sentinel),
+        (
+            "STOCKLOCK_SENTINEL_NAME",
+            stocklock::embedded::Sentinel::SERVICE,
+        ),
+        ("REDIS_URL", &primary),
+        ("STOCKLOCK_QUEUE_STREAM", "orders"),
+    ];
+    let api = deployment.start_with(&settings).await;
+    api.create("gig", 100_000).await;
+    caught_up(&api, "redis").await;
+    let sale = Sale::start(&[&api], "gig");
+    sale.sells_more().await;
+    pair.primary.kill().await.unwrap();
+    sale.sells_more().await;
+    sale.end().await;
+    pair.failed_over().await;
+
+    std::mem::swap(&mut deployment.redis, &mut pair.replica);
+    redis::<()>(
+        &deployment,
+        &["XADD", "orders", "*", "command", &place("k", "gig")],
+    )
+    .await;
+    let is_answered = async || !entries(&deployment, "orders:results").await.is_empty();
+    eventually("the command is answered", is_answered).await;
+    until_stream_is_the_feed(&deployment, &api).await;
 }
 
 #[tokio::test]

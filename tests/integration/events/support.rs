@@ -65,6 +65,32 @@ pub async fn caught_up(api: &Api, name: &str) {
     until_sink(api, name, "backlog", json!(0)).await;
 }
 
+/// The status of the one command queue that the instance reads.
+pub async fn queue_status(api: &Api) -> Value {
+    api.get("/v1/status").await.expect(200)["queues"][0].clone()
+}
+
+pub async fn until_queue_error(api: &Api, words: &str) {
+    let what = format!("the queue fails with: {words}");
+    eventually(&what, async || fails_with(&queue_status(api).await, words)).await;
+}
+
+pub async fn until_sink_error(api: &Api, name: &str, words: &str) {
+    let what = format!("the sink {name} fails with: {words}");
+    eventually(&what, async || fails_with(&sink(api, name).await, words)).await;
+}
+
+fn fails_with(status: &Value, words: &str) -> bool {
+    status["state"] == "failing" && text(status, "error").contains(words)
+}
+
+pub async fn until_stream_is_the_feed(deployment: &Deployment, api: &Api) {
+    let expected = feed(api).await;
+    let is_long_enough = async || entries(deployment, STREAM).await.len() >= expected.len();
+    eventually("the stream has every event", is_long_enough).await;
+    assert_eq!(entries(deployment, STREAM).await, expected);
+}
+
 pub async fn redis<T: FromRedisValue>(deployment: &Deployment, words: &[&str]) -> T {
     let handle = RedisHandle::open(&deployment.redis.url()).unwrap();
     let mut handle = handle.with_timeout(std::time::Duration::from_secs(30));

@@ -256,6 +256,8 @@ async fn a_key_creates_one_webhook_and_bad_input_creates_none() {
         json!({"url": url.replace("//", "//user:password@")}),
         json!({"url": url, "types": ["order"]}),
         json!({"url": url, "batch_size": 0}),
+        json!({"url": url, "concurrency": 0}),
+        json!({"url": url, "concurrency": 257}),
     ] {
         api.post("/v1/webhooks", body)
             .await
@@ -279,4 +281,78 @@ async fn the_routes_need_an_admin_and_a_webhook() {
                 .expect(status);
         }
     }
+}
+
+#[tokio::test]
+async fn a_webhook_has_as_many_requests_open_as_its_concurrency() {
+    let deployment = Deployment::new().await;
+    let api = deployment.start_with(&[ALLOW_LOOPBACK]).await;
+    api.create("gig", 1_000).await;
+    let mut receivers = Vec::new();
+    for (mut body, expected) in [
+        (json!({}), 16),
+        (json!({"concurrency": 1}), 1),
+        (json!({"concurrency": 200}), 200),
+        (json!({"batch_size": 10}), 1),
+        (json!({"batch_size": 10, "concurrency": 4}), 4),
+    ] {
+        let receiver = Receiver::start().await;
+        receiver.is_paused.send_replace(true);
+        body["url"] = json!(receiver.url);
+        let hook = subscribe(&api, body).await;
+        assert_eq!(api.get(&hook.path).await["concurrency"], expected);
+        receivers.push((receiver, expected));
+    }
+    // One commit, so that all its events are ready at once. Each of 250 subjects has two.
+    let commit = "INSERT INTO outbox (at, event_count, events)
+        SELECT now(), 500, string_agg(E'stock.changed\\t' || n % 250 || E'\\t1\\t{}\\n', '')
+        FROM generate_series(1, 500) AS n";
+    deployment.sql(commit).await;
+    for (receiver, expected) in &receivers {
+        eventually("the requests arrive", async || {
+            receiver.calls().len() >= *expected
+        })
+        .await;
+    }
+    let events = by_subject(feed(&api).await[1..].to_vec());
+    for (receiver, expected) in receivers {
+        assert_eq!(receiver.calls().len(), expected);
+        receiver.is_paused.send_replace(false);
+        assert_eq!(by_subject(receiver.until_accepted(500).await), events);
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_obeyed_in_seconds_or_as_a_date_up_to_six_hours() {
+    let (deployment, api, receiver, hook) = subscribed(&[]).await;
+    receiver.answer(|_| 429);
+    let in_two_hours = chrono::Utc::now() + chrono::Duration::hours(2);
+    let date = in_two_hours.format("%a, %d %b %Y %T GMT").to_string();
+    for (count, (header, hours)) in (1..).zip([("3600", 1), (&*date, 2), ("999999999", 6)]) {
+        receiver.retry_after.send_replace(header.into());
+        api.create(&format!("sku-{count}"), 1).await;
+        until_sink(&api, &hook.id, "set_aside", json!(count)).await;
+        let wait = format!(
+            "SELECT (extract(epoch FROM due_at - now()) / 3600)::bigint
+             FROM webhook_failures WHERE position = {count}"
+        );
+        assert_eq!(deployment.count(&wait).await, hours);
+    }
+    assert_eq!(receiver.calls().len(), 3);
+}
+
+#[tokio::test]
+async fn a_webhook_with_too_many_events_set_aside_stops_until_one_is_discarded() {
+    let (deployment, api, receiver, hook) = subscribed(&[]).await;
+    let parked =
+        "INSERT INTO webhook_failures (webhook, position, subject, event_id, event, attempts)
+        SELECT id, 1000 + n, n, n, '{}', 24 FROM webhooks, generate_series(1, 100000) AS n";
+    deployment.sql(parked).await;
+    api.create("gig", 1).await;
+    until_sink_error(&api, &hook.id, "100000 events are set aside").await;
+    assert!(receiver.calls().is_empty());
+    delete(&api, &format!("{}/failures/1001", hook.path))
+        .await
+        .expect(204);
+    assert_eq!(receiver.until_accepted(1).await, feed(&api).await);
 }

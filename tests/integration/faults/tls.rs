@@ -1,7 +1,13 @@
-//! TLS to Postgres and Redis, with certificates checked.
+//! TLS to Postgres, Redis and webhook receivers, with certificates checked.
 
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use nix::sys::signal::Signal;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::json;
 use stocklock::embedded::{Account, Folder, Options, Postgres, Redis, free_port};
 
 use crate::servers::eventually;
@@ -95,4 +101,93 @@ async fn both_servers_are_reached_over_tls_and_a_wrong_certificate_is_refused() 
         String::from_utf8_lossy(&refused.stderr).contains("certificate"),
         "{refused:?}"
     );
+}
+
+/// Serves HTTPS until one request has come, and returns its body.
+fn receive_one(listener: std::net::TcpListener, [cert, key]: [PathBuf; 2]) -> String {
+    let (cert, key) = (
+        CertificateDer::from_pem_file(cert),
+        PrivateKeyDer::from_pem_file(key),
+    );
+    stocklock::choose_tls_provider();
+    let provider = rustls::crypto::CryptoProvider::get_default()
+        .unwrap()
+        .clone();
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let config = Arc::new(
+        config
+            .with_single_cert(vec![cert.unwrap()], key.unwrap())
+            .unwrap(),
+    );
+    loop {
+        let session = rustls::ServerConnection::new(config.clone()).unwrap();
+        let socket = listener.accept().unwrap().0;
+        let mut stream = BufReader::new(rustls::StreamOwned::new(session, socket));
+        let head = stream
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        // There is none if the client refused the certificate.
+        if let Some(length) = length.last() {
+            let mut body = vec![0; length];
+            stream.read_exact(&mut body).unwrap();
+            stream
+                .get_mut()
+                .write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+                .unwrap();
+            return String::from_utf8(body).unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_https_receiver_is_checked_against_the_authorities_of_both_settings() {
+    let (private, system) = (Folder::temporary().unwrap(), Folder::temporary().unwrap());
+    let ([private_cert, _], receiver_files) = (
+        certificate(&private, "redis"),
+        certificate(&system, "receiver"),
+    );
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!(
+        "https://localhost:{}/hook",
+        listener.local_addr().unwrap().port()
+    );
+    let receiver = std::thread::spawn(|| receive_one(listener, receiver_files));
+
+    let deployment = Deployment::new().await;
+    let start = async |authorities: &Folder| {
+        let settings = [
+            ("STOCKLOCK_WEBHOOK_ALLOW_NETWORKS", "127.0.0.1/32"),
+            ("SSL_CERT_FILE", text(&private_cert)),
+            ("SSL_CERT_DIR", text(authorities.path())),
+        ];
+        deployment.start_with(&settings).await
+    };
+    let distrustful = start(&private).await;
+    let hook = distrustful
+        .post("/v1/webhooks", json!({"url": url}))
+        .await
+        .expect(201);
+    let path = format!("/v1/webhooks/{}", hook["id"].as_str().unwrap());
+    distrustful.create("gig", 1).await;
+    eventually("the certificate is refused", async || {
+        distrustful.get(&path).await["delivery"]["error"]
+            .to_string()
+            .contains("certificate")
+    })
+    .await;
+    distrustful.end(Signal::SIGKILL).await;
+
+    let api = start(&system).await;
+    eventually("the event is accepted", async || {
+        api.get(&path).await["delivery"]["backlog"] == 0
+    })
+    .await;
+    assert!(receiver.join().unwrap().contains("stock.created"));
 }

@@ -14,7 +14,9 @@ pub struct RabbitMq {
     /// Can be stopped, killed and restarted; durable queues survive.
     pub server: Server,
     password: String,
-    _port_mapper: Server,
+    port_mapper: Server,
+    /// Holds the cookie that lets another Erlang node call this one.
+    home: OsString,
 }
 
 impl RabbitMq {
@@ -49,7 +51,7 @@ impl RabbitMq {
             ("RABBITMQ_ENABLED_PLUGINS_FILE", file("plugins", "[].")),
             ("RABBITMQ_LOG_BASE", data.clone()),
             ("RABBITMQ_LOGS", "-".into()),
-            ("RABBITMQ_MNESIA_BASE", data),
+            ("RABBITMQ_MNESIA_BASE", data.clone()),
             ("RABBITMQ_NODENAME", "stocklock@localhost".into()),
             ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG_FLAGS.into()),
         ];
@@ -61,8 +63,47 @@ impl RabbitMq {
         Self {
             server,
             password,
-            _port_mapper: port_mapper,
+            port_mapper,
+            home: data,
         }
+    }
+
+    /// Raises or clears the memory alarm, under which the broker blocks each publisher.
+    pub async fn set_memory_alarm(&self, is_on: bool) {
+        let limit = if is_on { "0" } else { "0.9" };
+        let set = self.call("vm_memory_monitor", "set_vm_memory_high_watermark", limit);
+        assert_eq!(set.await, "ok");
+    }
+
+    /// The ids of its client connections.
+    pub async fn connections(&self) -> Vec<String> {
+        let list = self
+            .call("rabbit_networking", "local_connections", "")
+            .await;
+        let mut ids = Vec::from_iter(list.trim_matches(['[', ']']).split(',').map(String::from));
+        ids.sort();
+        ids
+    }
+
+    /// Calls a function in the broker, as `rabbitmqctl` does, and returns the printed result.
+    async fn call(&self, module: &str, function: &str, arguments: &str) -> String {
+        let call = format!(
+            r#"io:format("~w", [rpc:call(stocklock@localhost, {module}, {function}, [{arguments}])]), halt()."#
+        );
+        let output = tokio::process::Command::new(find_program(&["erl"]).unwrap())
+            .args(ERLANG_FLAGS.split_whitespace())
+            .args(["-hidden", "-sname", "control@localhost", "-eval", &call])
+            .env("HOME", &self.home)
+            .env("ERL_CRASH_DUMP_SECONDS", "0")
+            .env("ERL_EPMD_PORT", self.port_mapper.port().to_string())
+            .output();
+        let output = output.await.unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        assert!(
+            output.status.success() && !printed.contains("badrpc"),
+            "{output:?}"
+        );
+        printed
     }
 
     pub fn url(&self) -> String {

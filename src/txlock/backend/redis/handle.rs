@@ -53,7 +53,7 @@ impl RedisHandle {
         Ok(Self::from_pool(pool.build().map_err(invalid)?))
     }
 
-    /// A handle that takes its connections out of the application's pool, for good.
+    /// A handle that takes its connections out of the application's pool, and never returns them.
     pub fn from_pool(pool: deadpool_redis::Pool) -> Self {
         Self::new(Source::Node(pool))
     }

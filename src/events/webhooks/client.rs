@@ -13,9 +13,9 @@ use crate::events::outage::backoff;
 use crate::store::events::webhooks::{Undelivered, Webhook};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(6 * 60 * 60);
+const RETRY_MAX: Duration = Duration::from_secs(6 * 60 * 60);
 /// An answer is read only so that its connection can be used again.
-const MOST_ANSWER_BYTES: usize = 64 << 10;
+const ANSWER_BYTES_MAX: usize = 64 << 10;
 
 pub fn new_secret() -> String {
     let key: [u8; 32] = rand::random();
@@ -23,70 +23,85 @@ pub fn new_secret() -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
+pub enum Cause {
     /// No request got through, so the event cannot be the cause.
     Unreachable,
     /// A timeout, 408, 429 or 5xx: the receiver or the event.
-    Struggling,
+    Overloaded,
     Rejected,
     /// 410: the receiver wants no more.
     Gone,
 }
 
 #[derive(Clone)]
-pub struct Miss {
-    pub fault: Fault,
+pub struct SendError {
+    pub cause: Cause,
     pub reason: String,
     retry_after: Duration,
 }
 
-impl Miss {
-    fn new(fault: Fault, reason: impl ToString) -> Self {
+impl SendError {
+    fn new(cause: Cause, reason: impl ToString) -> Self {
         Self {
-            fault,
+            cause,
             reason: reason.to_string(),
             retry_after: Duration::ZERO,
         }
     }
 
     fn of_error(error: reqwest::Error) -> Self {
-        let fault = if error.is_connect() {
-            Fault::Unreachable
+        let cause = if error.is_connect() {
+            Cause::Unreachable
         } else {
-            Fault::Struggling
+            Cause::Overloaded
         };
         // A URL can hold a token.
         Self::new(
-            fault,
+            cause,
             format!("{:#}", anyhow::Error::from(error.without_url())),
         )
     }
 
     fn of_answer(answer: &Response) -> Self {
-        let fault = match answer.status() {
-            StatusCode::GONE => Fault::Gone,
-            status if matches!(status.as_u16(), 408 | 429 | 500..) => Fault::Struggling,
-            _ => Fault::Rejected,
+        let cause = match answer.status() {
+            StatusCode::GONE => Cause::Gone,
+            status if matches!(status.as_u16(), 408 | 429 | 500..) => Cause::Overloaded,
+            _ => Cause::Rejected,
         };
-        let seconds = answer.headers().get(RETRY_AFTER);
-        let seconds = seconds.and_then(|it| it.to_str().ok()?.parse().ok());
         Self {
-            retry_after: LONGEST_RETRY.min(Duration::from_secs(seconds.unwrap_or(0))),
-            ..Self::new(fault, format!("the receiver answered {}", answer.status()))
+            retry_after: RETRY_MAX.min(retry_after(answer).unwrap_or_default()),
+            ..Self::new(cause, format!("the receiver answered {}", answer.status()))
         }
     }
 }
 
-#[derive(Clone)]
-pub struct Courier {
-    client: Client,
-    targets: Targets,
-    most_attempts: i32,
+/// The header holds seconds or a date.
+fn retry_after(answer: &Response) -> Option<Duration> {
+    let text = answer.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let date = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+    (date.to_utc() - chrono::Utc::now()).to_std().ok()
 }
 
-impl Courier {
+#[derive(Clone)]
+pub struct WebhookClient {
+    client: Client,
+    targets: Targets,
+    attempts_max: i32,
+}
+
+impl WebhookClient {
     pub fn new(settings: &Settings, targets: Targets) -> reqwest::Result<Self> {
         crate::choose_tls_provider();
+        let is_set = |name| std::env::var_os(name).is_some();
+        if is_set("SSL_CERT_FILE") && !is_set("SSL_CERT_DIR") {
+            tracing::warn!(
+                "HTTPS webhooks trust only the authorities in SSL_CERT_FILE: \
+                 set SSL_CERT_DIR=/etc/ssl/certs to trust the system's too"
+            );
+        }
         let timeout = Duration::from_secs(settings.webhook_timeout_seconds.into());
         // A proxy or a redirect would reach an address that nobody checked.
         let client = Client::builder()
@@ -99,13 +114,13 @@ impl Courier {
         Ok(Self {
             client: client.build()?,
             targets,
-            most_attempts: settings.webhook_attempts,
+            attempts_max: settings.webhook_attempts,
         })
     }
 
     /// Sends `events`, each an id and its JSON: one, or several if the webhook takes batches.
-    pub async fn send(&self, hook: &Webhook, events: &[(&str, &str)]) -> Result<(), Miss> {
-        let unreachable = |why: String| Miss::new(Fault::Unreachable, why);
+    pub async fn send(&self, hook: &Webhook, events: &[(&str, &str)]) -> Result<(), SendError> {
+        let unreachable = |why: String| SendError::new(Cause::Unreachable, why);
         let url = self.targets.parse(&hook.url).map_err(unreachable)?;
         let (media_type, id, body) = match events {
             [(id, json)] if hook.batch_size == 1 => (
@@ -134,9 +149,9 @@ impl Courier {
             .header(HEADER_WEBHOOK_TIMESTAMP, now)
             .header(HEADER_WEBHOOK_SIGNATURE, signatures.join(" "))
             .body(body);
-        let mut answer = request.send().await.map_err(Miss::of_error)?;
+        let mut answer = request.send().await.map_err(SendError::of_error)?;
         let mut bytes = 0;
-        while bytes < MOST_ANSWER_BYTES
+        while bytes < ANSWER_BYTES_MAX
             && let Ok(Some(chunk)) = answer.chunk().await
         {
             bytes += chunk.len();
@@ -144,17 +159,17 @@ impl Courier {
         if answer.status().is_success() {
             return Ok(());
         }
-        Err(Miss::of_answer(&answer))
+        Err(SendError::of_answer(&answer))
     }
 
     /// Schedules the next try of an event that has failed `attempts` times, or parks it.
-    pub fn after_miss(&self, position: i64, attempts: i32, miss: &Miss) -> Undelivered {
-        let delay = backoff(FIRST_RETRY, LONGEST_RETRY, attempts as usize).max(miss.retry_after);
+    pub fn schedule_retry(&self, position: i64, attempts: i32, error: &SendError) -> Undelivered {
+        let delay = backoff(FIRST_RETRY, RETRY_MAX, attempts as usize).max(error.retry_after);
         Undelivered {
             position,
             attempts,
-            error: Some(miss.reason.clone()),
-            retry_in: (attempts < self.most_attempts).then_some(delay.as_secs_f64()),
+            error: Some(error.reason.clone()),
+            retry_in: (attempts < self.attempts_max).then_some(delay.as_secs_f64()),
             copy: None,
         }
     }
