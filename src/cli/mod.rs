@@ -116,7 +116,7 @@ fn run() -> anyhow::Result<ExitCode> {
 }
 
 /// Unlike `print!`, it does not panic when a reader such as `head` has gone.
-fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
+pub(crate) fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
     match std::io::stdout().write_all(bytes) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),

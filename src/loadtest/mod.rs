@@ -42,12 +42,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checks = verdict::judge(&service, &workload, &buyers).await;
     let report = Report::new(&args, &service, &workload, &buyers.ledger(), &stats, checks);
 
-    let mut stdout = std::io::stdout().lock();
+    let mut text = Vec::new();
     if args.json {
-        report.write_json(&mut stdout)?;
+        report.write_json(&mut text)?;
     } else {
-        report.write_text(&mut stdout)?;
+        report.write_text(&mut text)?;
     }
+    crate::cli::print(&text)?;
     if let Some(path) = &args.html {
         std::fs::write(path, report.html(&stats)?).with_context(|| cannot_write(path))?;
     }
