@@ -30,7 +30,7 @@ pub async fn apply(connection: &mut PgConnection) -> anyhow::Result<()> {
         schema.create_if_missing(db).await?;
         schema.check_in_use(db).await?;
     }
-    if !schema::is_installed(db).await? {
+    if schema::is_installed_here(db).await? != Some(true) {
         schema::check_unused_and_private(db).await?;
     }
     match migrator().run_direct(None, db, false).await {
@@ -44,8 +44,10 @@ pub async fn check(db: &mut PgConnection) -> anyhow::Result<()> {
     if let Some(schema) = Schema::chosen() {
         schema.check_in_use(db).await?;
     }
+    // A role that only audits or exports may have a schema of its own first in its search path.
+    let is_here = schema::is_installed_here(db).await?;
     ensure!(
-        schema::is_installed(db).await?,
+        is_here.is_some_and(|is_here| is_here || Schema::chosen().is_none()),
         "this is not a stocklock database: check DATABASE_URL and STOCKLOCK_SCHEMA"
     );
     let known = migrator().iter().map(|migration| migration.version).max();

@@ -97,13 +97,15 @@ impl Schema {
     }
 }
 
-pub async fn is_installed(db: &mut PgConnection) -> sqlx::Result<bool> {
+/// Whether stocklock's tables are in the current schema, or `None` if the search path lacks them.
+pub async fn is_installed_here(db: &mut PgConnection) -> sqlx::Result<Option<bool>> {
     sqlx::query_scalar(
-        "SELECT EXISTS (
-            SELECT FROM pg_attribute WHERE attname = 'key_secret'
-            AND attrelid = to_regclass(quote_ident(current_schema()) || '.installation'))",
+        "SELECT nspname = current_schema()
+         FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
+         JOIN pg_namespace ON pg_namespace.oid = relnamespace
+         WHERE attrelid = to_regclass('installation') AND attname = 'key_secret'",
     )
-    .fetch_one(db)
+    .fetch_optional(db)
     .await
 }
 

@@ -8,7 +8,7 @@ use stocklock::store::{Database, Pool};
 use tokio::time::{sleep, timeout};
 
 use super::postgres::behind_a_proxy;
-use crate::servers::{self, PostgresPair, eventually};
+use crate::servers::{self, PgBouncer, PostgresPair, eventually};
 use crate::support::{Api, BackendWatch, Deployment, Proxy, one_instance};
 
 const AWAITING_STANDBY: &str = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
@@ -119,4 +119,21 @@ async fn black_holed_backends_are_ended_to_make_room() {
             .into_iter()
             .for_each(|connection| drop(connection.detach()));
     }
+}
+
+#[tokio::test]
+async fn backends_that_wait_for_a_lock_behind_pgbouncer_are_ended_to_make_room() {
+    let deployment = Deployment::new().await;
+    let pgbouncer = PgBouncer::start(servers::shared_postgres().await).await;
+    let pooled = pgbouncer.pooled(&deployment.database_url);
+    let database = Database::open(&pooled, 2).await.unwrap();
+    let mut blocker = deployment.db.begin().await.unwrap();
+    blocker.execute("LOCK TABLE stock").await.unwrap();
+    let waiting = "SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    for _ in 0..3 {
+        abandon(&database.reads, 1, "SELECT FROM stock").await;
+    }
+    assert!((1..=2).contains(&deployment.count(waiting).await));
+    database.reads.0.acquire().await.unwrap();
 }

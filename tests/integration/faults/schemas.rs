@@ -77,6 +77,11 @@ async fn later_starts_accept_what_a_first_one_refuses() {
         .sql("CREATE TABLE notes (); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC")
         .await;
     assert_sells(&deployment.start().await).await;
+
+    // The user's name comes before `public` in the default search path.
+    deployment.sql("CREATE SCHEMA stocklock").await;
+    let audit = deployment.command(&["audit"]).output().await.unwrap();
+    assert!(audit.status.success(), "{audit:?}");
 }
 
 #[tokio::test]
