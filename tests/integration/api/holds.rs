@@ -204,3 +204,19 @@ async fn payments_that_arrive_as_holds_expire_sell_each_unit_once() {
     assert_eq!(refused_payments(&instances[0]).await.len(), refused.len());
     instances[0].assert_audit_is_clean().await;
 }
+
+#[tokio::test]
+async fn the_first_payment_reference_of_a_confirmed_order_has_an_event() {
+    let (_deployment, api) = one_instance().await;
+    api.create("gig", 5).await;
+    let path = api.buy("gig", 1).await.order_path("/confirm");
+    for _ in 0..2 {
+        api.post(&path, json!({"payment_reference": "pay"}))
+            .await
+            .expect(200);
+    }
+    let events = api.all("/v1/events?type=order.payment_recorded").await;
+    assert_eq!(events.len(), 1);
+    assert_eq!(events[0]["data"]["payment_reference"], "pay");
+    api.assert_audit_is_clean().await;
+}

@@ -154,3 +154,40 @@ fn the_hash_of_a_key_and_its_request_never_changes() {
         ("dffc9999-ae7b-8d8b-a9b4-c395fd53f50e", -5285825659726673938)
     );
 }
+
+#[tokio::test]
+async fn a_sold_out_refusal_is_small_and_replays_to_the_byte() {
+    const REFUSALS: i64 = 5_000;
+    let (deployment, api) = one_instance().await;
+    api.create("sample-ticket", 0).await;
+    let size = "SELECT pg_relation_size('receipts') + pg_indexes_size('receipts')";
+    let empty = deployment.count(size).await;
+    for batch in 0..REFUSALS / 1_000 {
+        let orders = (0..1_000).map(|n| {
+            let mut order = order_of("sample-ticket", 1);
+            order["idempotency_key"] = format!("{batch}-{n}").into();
+            order
+        });
+        let orders = serde_json::json!({"orders": Vec::from_iter(orders)});
+        api.post("/v1/orders/batch", orders).await.expect(200);
+    }
+    let stored = deployment
+        .count("SELECT count(*) FROM receipts WHERE prunable")
+        .await;
+    let each = (deployment.count(size).await - empty) / stored;
+    println!("{each} bytes per refusal");
+    assert!(
+        stored == REFUSALS && each <= 200,
+        "{stored} of {each} bytes"
+    );
+
+    // Stored refusals are rebuilt, so this text must stay the same in every later release.
+    let again = api
+        .post_keyed("/v1/orders", "0-0", order_of("sample-ticket", 1))
+        .await;
+    assert!(again.is_replay());
+    assert_eq!(
+        again.expect(409).text,
+        r#"{"title":"Insufficient stock","status":409,"code":"insufficient_stock","detail":"sample-ticket has 0 available and the order needs 1","sku":"sample-ticket","requested":1,"available":0,"held":0}"#
+    );
+}

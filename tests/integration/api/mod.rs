@@ -2,10 +2,13 @@
 
 mod audit;
 mod batch;
+mod choices;
 mod contract;
+mod counts;
 mod csv;
 mod holds;
 mod idempotency;
+mod levels;
 mod lists;
 mod refunds;
 mod rules;

@@ -87,3 +87,21 @@ async fn a_unit_comes_back_once() {
 async fn control_without_version_check_refunds_twice() {
     assert!(granted_refunds(Guards::NoVersionCheck).await > 40);
 }
+
+#[tokio::test]
+async fn a_refund_of_shipped_units_must_say_whether_they_are_back() {
+    let (_deployment, api) = one_instance().await;
+    api.create("mug", 5).await;
+    let order = api.buy("mug", 2).await.expect(201);
+    api.post(&order.order_path("/ship"), json!({}))
+        .await
+        .expect(200);
+    let refused = api.post(&order.order_path("/refunds"), json!({})).await;
+    assert!(
+        refused
+            .expect_problem(422, "invalid_request")
+            .text
+            .contains("restock")
+    );
+    assert_eq!(api.counters("mug").await, [5, 3, 0, 2, 2]);
+}

@@ -133,3 +133,62 @@ async fn a_customer_limit_holds_across_instances() {
 async fn control_without_version_check_breaks_the_customer_limit() {
     assert!(tickets_of_a_greedy_customer(Guards::NoVersionCheck).await > 4);
 }
+
+#[tokio::test]
+async fn a_sku_with_sales_cannot_start_to_draw_more_by_accident() {
+    let (_deployment, api) = one_instance().await;
+    api.create("hall", 1).await;
+    api.create("adult", 5).await;
+    api.buy("adult", 1).await.expect(201);
+    let draw = |quantity: i64, ignore: bool| {
+        let draws = json!([{"sku": "hall", "quantity": quantity}]);
+        api.patch(
+            "/v1/stock/adult",
+            json!({"draws_from": draws, "ignore_earlier_sales": ignore}),
+        )
+    };
+    draw(1, false).await.expect_problem(409, "has_sales");
+    draw(2, true).await.expect(200);
+    draw(3, false).await.expect_problem(409, "has_sales");
+    draw(1, false).await.expect(200);
+}
+
+#[tokio::test]
+async fn counters_are_kept_only_under_a_limit_and_miss_nothing_in_between() {
+    let (deployment, api) = one_instance().await;
+    api.create("gig", 100).await;
+    let buy = |quantity| api.post("/v1/orders", order("c", &[("gig", quantity)]));
+    let limit = |limit: Option<i64>| api.patch("/v1/stock/gig", json!({"max_per_customer": limit}));
+    buy(1).await.expect(201);
+    assert_eq!(
+        deployment
+            .count("SELECT count(*) FROM customer_units")
+            .await,
+        0
+    );
+    limit(Some(3)).await.expect(200);
+    buy(2).await.expect(201);
+    buy(1).await.expect_problem(409, "limit_exceeded");
+
+    limit(None).await.expect(200);
+    buy(4).await.expect(201);
+    limit(Some(8)).await.expect(200);
+    api.assert_audit_is_clean().await;
+    buy(2).await.expect_problem(409, "limit_exceeded");
+    buy(1).await.expect(201);
+    assert_eq!(
+        deployment.count("SELECT units FROM customer_units").await,
+        8
+    );
+
+    // The same, with the limit removed and set by hand.
+    deployment
+        .sql("UPDATE stock SET rules = rules - 'max_per_customer'")
+        .await;
+    buy(1).await.expect(201);
+    deployment
+        .sql(r#"UPDATE stock SET rules = rules || '{"max_per_customer": 10}'"#)
+        .await;
+    buy(2).await.expect_problem(409, "limit_exceeded");
+    api.assert_audit_is_clean().await;
+}

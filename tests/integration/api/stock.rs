@@ -104,3 +104,57 @@ async fn restocks_get_through_a_rush_and_sell_on_the_other_instance() {
     assert_eq!(first.counters("gig").await, [53, 53 - sold, 0, sold, 0]);
     first.assert_audit_is_clean().await;
 }
+
+#[tokio::test]
+async fn an_edit_by_hand_of_any_column_is_noticed() {
+    let (deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    api.buy("gig", 2).await.expect(201);
+    deployment.sql("UPDATE stock SET shipped = 1").await;
+    api.buy("gig", 1).await.expect(201);
+    assert_eq!(api.counters("gig").await, [10, 7, 0, 3, 1]);
+
+    deployment
+        .sql(r#"UPDATE stock SET rules = '{"paused": true}'"#)
+        .await;
+    api.buy("gig", 1).await.expect_problem(409, "not_on_sale");
+    // Not as the service would write them.
+    deployment
+        .sql(r#"UPDATE stock SET rules = '{"paused": false, "note": 1.50}'"#)
+        .await;
+    api.buy("gig", 1).await.expect(201);
+}
+
+#[tokio::test]
+async fn an_order_whose_stock_row_is_gone_fails_loudly() {
+    let (deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    let order = api.buy("gig", 2).await.expect(201);
+    deployment.sql("DELETE FROM stock").await;
+    let refund = api.post(&order.order_path("/refunds"), json!({})).await;
+    refund.expect_problem(500, "internal_error");
+    assert_eq!(api.get(&order.order_path("")).await["status"], "confirmed");
+}
+
+#[tokio::test]
+async fn the_etag_changes_with_the_body_and_is_replayed() {
+    let (_deployment, api) = one_instance().await;
+    api.create("hall", 10).await;
+    let new = json!({"sku": "gig", "total": 10, "draws_from": [{"sku": "hall", "quantity": 1}]});
+    let tag = |reply: Reply| reply.headers["etag"].to_str().unwrap().to_owned();
+    let old = tag(api.post_keyed("/v1/stock", "k", new.clone()).await);
+    assert_eq!(tag(api.get("/v1/stock/gig").await), old);
+    api.buy("hall", 1).await.expect(201);
+    let current = tag(api.get("/v1/stock/gig").await);
+    assert_ne!(current, old);
+    assert_eq!(tag(api.post_keyed("/v1/stock", "k", new).await), old);
+
+    for (tag, name, status) in [(&*old, "a", 412), (&current, "b", 200), ("\"2\"", "c", 200)] {
+        let request = api
+            .request(Method::PATCH, "/v1/stock/gig")
+            .header("if-match", tag);
+        Reply::to(request.json(&json!({"name": name})))
+            .await
+            .expect(status);
+    }
+}

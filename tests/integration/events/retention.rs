@@ -2,7 +2,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::support::*;
-use crate::servers::eventually;
+use crate::servers::{PgBouncer, eventually, shared_postgres};
 use crate::support::{Deployment, one_instance, order_of};
 
 const BRIEF_EVENTS: (&str, &str) = ("STOCKLOCK_EVENT_RETENTION_SECONDS", "1");
@@ -110,4 +110,49 @@ async fn a_sink_can_be_rewound_and_once_unattended_forgotten() {
     assert_eq!(sink(&api, "redis").await["state"], "unattended");
     delete(&api, "/v1/sinks/redis").await.expect(204);
     assert_eq!(api.get("/v1/status").await["sinks"], json!([]));
+}
+
+#[tokio::test]
+async fn a_key_that_had_an_effect_is_kept_also_behind_pgbouncer() {
+    let deployment = Deployment::new().await;
+    let pooler = PgBouncer::start(shared_postgres().await).await;
+    let url = pooler.pooled(&deployment.database_url);
+    let settings = [
+        ("DATABASE_URL", &*url),
+        ("STOCKLOCK_KEY_RETENTION_SECONDS", "1"),
+    ];
+    let api = deployment.start_with(&settings).await;
+    api.create("gig", 10).await;
+    let order = api.buy("gig", 5).await.expect(201);
+    let (refunds, confirm) = (order.order_path("/refunds"), order.order_path("/confirm"));
+    let adjustments = "/v1/stock/gig/adjustments";
+    let requests = [
+        (adjustments, json!({"delta": 5}), 200),
+        (
+            &refunds,
+            json!({"items": [{"sku": "gig", "quantity": 1}]}),
+            200,
+        ),
+        (&confirm, json!({"payment_reference": "first"}), 200),
+        // These two emit an event, and pause the SKU. The last does nothing.
+        (&confirm, json!({"payment_reference": "second"}), 409),
+        (adjustments, json!({"counted": 1}), 409),
+        (adjustments, json!({"delta": -99}), 409),
+    ];
+    let send_all = async || {
+        let mut replays = Vec::new();
+        for (key, (path, body, status)) in requests.iter().enumerate() {
+            let reply = api.post_keyed(path, &key.to_string(), body.clone()).await;
+            replays.push(reply.expect(*status).is_replay());
+        }
+        replays
+    };
+    send_all().await;
+    let keys = "SELECT count(*) FROM receipts WHERE prunable";
+    eventually("keys are pruned", async || {
+        deployment.count(keys).await == 0
+    })
+    .await;
+    assert_eq!(send_all().await, [true, true, true, true, true, false]);
+    assert_eq!(api.counters("gig").await, [15, 11, 0, 4, 0]);
 }
