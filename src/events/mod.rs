@@ -124,7 +124,9 @@ impl Events {
 
     pub async fn status(&self) -> Result<Status, Problem> {
         let feed_head = self.feed.sequence().await?;
-        let sinks = sinks::overview(&self.feed.reads).await?;
+        // Not on the pool for lists: the status matters most when that is overloaded.
+        let _turn = self.feed.slow_queries.acquire().await;
+        let sinks = sinks::overview(&self.feed.pool).await?;
         Ok(Status {
             feed_head,
             sinks: sinks.into_iter().map(Into::into).collect(),

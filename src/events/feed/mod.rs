@@ -34,8 +34,8 @@ pub struct Feed {
     pub(super) installation: Uuid,
     sequencer: Arc<Sequencer>,
     tail: Arc<Tail>,
-    /// Relays that are behind the tail read one at a time, and leave the sequencer a connection.
-    catch_up: Arc<Semaphore>,
+    /// Slower queries on `pool` run one at a time, so that they leave the sequencer a connection.
+    pub(super) slow_queries: Arc<Semaphore>,
 }
 
 impl Feed {
@@ -47,7 +47,7 @@ impl Feed {
             installation: database.installation.id,
             sequencer: Arc::new(Sequencer::new(database.events.clone(), head)),
             tail: Arc::new(Tail::new(head)),
-            catch_up: Arc::new(Semaphore::new(1)),
+            slow_queries: Arc::new(Semaphore::new(1)),
         })
     }
 
@@ -94,7 +94,7 @@ impl Feed {
         if let Some(batch) = self.tail.read(after, count, READ_BYTES) {
             return Ok(batch);
         }
-        let _turn = self.catch_up.acquire().await;
+        let _turn = self.slow_queries.acquire().await;
         self.query(&self.pool, Some(after), count).await
     }
 
