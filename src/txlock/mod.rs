@@ -5,6 +5,7 @@
 //! | Run a closure under a lock | [`Locks::run`] |
 //! | Run a closure in a transaction, with after-commit actions | [`Transactions::run`], [`Tx`] |
 //! | Do both around a tower service or an axum route | [`LockLayer`], [`TransactionLayer`] |
+//! | Let many requests share one lock and one commit | [`GroupCommitLayer`] |
 //!
 //! There is no `unlock`. A lock is released when both its closure and every transaction that ran
 //! inside or around it have ended.
@@ -38,6 +39,7 @@
 
 pub mod backend;
 mod error;
+mod group;
 mod layer;
 mod lock;
 mod scope;
@@ -46,6 +48,10 @@ mod tx;
 
 pub use backend::redis::RedisHandle;
 pub use error::{BoxError, ConfigError, Error, LockError, NotApplied};
+pub use group::{
+    Blame, Group, GroupCommit, GroupCommitLayer, GroupError, GroupOptions, GroupRequest,
+    GroupService,
+};
 pub use layer::{
     Http, InTransaction, LockLayer, LockService, Locked, NoRetry, Retry, TransactionLayer,
     TransactionService,

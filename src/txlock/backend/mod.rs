@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::time::Instant;
 
 use super::{LockError, LockOptions};
@@ -22,6 +22,15 @@ pub trait Backend: Send + Sync + 'static {
     fn max_keys(&self) -> usize {
         usize::MAX
     }
+
+    /// Whether anybody is queued for one of the keys, or `None` if this back end cannot tell.
+    fn has_waiters(
+        &self,
+        _keys: &[String],
+        _options: &LockOptions,
+    ) -> BoxFuture<'_, Result<Option<bool>, LockError>> {
+        async { Ok(None) }.boxed()
+    }
 }
 
 /// One owner's claim. Each method bounds its own wait for the server.
@@ -29,6 +38,14 @@ pub trait Claim: Send + 'static {
     /// Takes all the keys or none, queueing until `deadline`. Tries at least once, and leaves the
     /// queue before it reports [`LockError::Busy`].
     fn acquire(&mut self, deadline: Instant) -> BoxFuture<'_, Result<Grant, LockError>>;
+
+    /// Takes the keys that are free now, and gives the others, sorted. The claim then covers only
+    /// those that it took. By default it takes all or none, and is asked again without the busy ones.
+    fn acquire_free(&mut self) -> BoxFuture<'_, Result<(Grant, Vec<String>), LockError>> {
+        self.acquire(Instant::now())
+            .map_ok(|grant| (grant, Vec::new()))
+            .boxed()
+    }
 
     /// Extends the lease by its TTL. `false` means that the keys are no longer this owner's.
     fn renew(&mut self) -> BoxFuture<'_, Result<bool, LockError>>;

@@ -122,7 +122,7 @@ impl Locks {
             return Ok(true);
         };
         let key = format!("probe-{:016x}", rand::random::<u64>());
-        let mut probe = super::Pending {
+        let mut probe = super::acquire::Pending {
             claim: Some(backend.claim([key].into(), self.0.options.clone())),
             activity: self.activity(),
         };

@@ -88,6 +88,15 @@ impl Held {
         keys.iter().all(|key| self.keys.binary_search(key).is_ok())
     }
 
+    pub(super) fn keys(&self) -> Arc<[String]> {
+        self.keys.clone()
+    }
+
+    /// `keys` are sorted.
+    pub(super) fn overlaps(&self, keys: &[String]) -> bool {
+        self.keys.iter().any(|key| keys.binary_search(key).is_ok())
+    }
+
     /// Removes from `keys` those that this lock already holds, and tells whether there were any.
     pub(super) fn remove_covered(&self, locks: &Locks, keys: &mut Vec<String>) -> bool {
         let before = keys.len();

@@ -12,12 +12,18 @@ pub struct Lease {
     /// The outer locks that were re-entered, then the one taken for this call.
     pub(super) parts: Vec<Arc<LeaseState>>,
     pub(super) skipped: bool,
+    pub(super) busy: Arc<[String]>,
 }
 
 impl Lease {
     /// `false` if the work runs without the lock: locking is off, or failed open.
     pub fn is_locked(&self) -> bool {
         !self.skipped
+    }
+
+    /// The keys that [`LockRequest::skip_busy`](super::LockRequest::skip_busy) went on without.
+    pub fn busy_keys(&self) -> &[String] {
+        &self.busy
     }
 
     /// Whether the lock was taken at the first try. Another owner may still have held it, and

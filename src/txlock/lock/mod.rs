@@ -5,20 +5,18 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{
-    ConfigError, LockError,
-    backend::{Backend, Claim},
-    scope::{Scope, spawn_cleanup},
-};
+use super::{ConfigError, LockError, backend::Backend, scope::Scope};
 
+mod acquire;
 mod health;
 mod held;
 mod lease;
 mod linger;
 mod options;
 
+pub(super) use acquire::without;
+use health::Health;
 pub use health::LockStats;
-use health::{Health, count};
 pub(super) use held::Held;
 pub use lease::Lease;
 pub use options::{LockOptions, LockRequest};
@@ -82,6 +80,8 @@ impl Locks {
             mut keys,
             wait,
             linger,
+            skips_busy,
+            awaits_release,
         } = request;
         let mut lease = Lease::default();
         for outer in scope.all_locks() {
@@ -91,10 +91,16 @@ impl Locks {
         }
         let mut held = None;
         if !keys.is_empty() {
-            held = self.take_over(&keys).await;
-            if held.is_none() {
-                held = self.acquire(keys, Instant::now() + wait).await?;
-                held.iter().for_each(|held| self.keep(held, linger));
+            match self.take_over(&keys) {
+                Ok(lingering) => held = Some(lingering),
+                Err(in_the_way) => {
+                    let_go(in_the_way, awaits_release).await;
+                    let deadline = (!skips_busy).then(|| Instant::now() + wait);
+                    if let Some(taken) = self.acquire(keys, deadline).await? {
+                        lease.busy = taken.busy.into();
+                        self.keep(held.insert(Arc::new(taken.held)), linger);
+                    }
+                }
             }
             lease.skipped = held.is_none();
         }
@@ -106,7 +112,7 @@ impl Locks {
             }
         }
         let result = scope.enter(async { work(lease).await }).await;
-        Held::let_go(held).await;
+        let_go(held, awaits_release).await;
         result
     }
 
@@ -119,94 +125,18 @@ impl Locks {
     pub(super) fn activity(&self) -> TaskTrackerToken {
         self.0.active.token()
     }
+}
 
-    /// `None` means that the work is to run without the lock.
-    async fn acquire(
-        &self,
-        keys: Vec<String>,
-        deadline: Instant,
-    ) -> Result<Option<Arc<Held>>, LockError> {
-        let health = &self.0.health;
-        if !self.bypassed() {
-            let started = Instant::now();
-            let taken = self.take(keys.into(), deadline).await;
-            health.add_wait(started.elapsed());
-            match taken {
-                Ok(Some(held)) => {
-                    count(&health.acquisitions);
-                    if held.state().grant.contended {
-                        count(&health.contended);
-                    }
-                    return Ok(Some(Arc::new(held)));
-                }
-                Err(busy @ LockError::Busy(_)) => {
-                    count(&health.busy);
-                    return Err(busy);
-                }
-                Err(error) if !self.0.options.fail_open => return Err(error),
-                Ok(None) | Err(_) => {}
-            }
-        }
-        count(&health.ran_without_lock);
-        Ok(None)
-    }
-
-    async fn take(
-        &self,
-        keys: Arc<[String]>,
-        deadline: Instant,
-    ) -> Result<Option<Held>, LockError> {
-        let Some(backend) = &self.0.backend else {
-            return Ok(None);
-        };
-        if keys.len() > backend.max_keys() {
-            return Err(LockError::TooManyKeys(backend.max_keys()));
-        }
-        let mut pending = Pending {
-            claim: Some(backend.claim(keys.clone(), self.0.options.clone())),
-            activity: self.activity(),
-        };
-        let Some(claim) = &mut pending.claim else {
-            return Ok(None);
-        };
-        match claim.acquire(deadline).await {
-            Ok(grant) => {
-                let hold = |claim| Held::start(self.clone(), keys, claim, grant);
-                Ok(pending.claim.take().map(hold))
-            }
-            Err(busy @ LockError::Busy(_)) => {
-                pending.claim = None;
-                Err(busy)
-            }
-            Err(error) => {
-                self.mark_down(&error);
-                Err(error)
-            }
-        }
+async fn let_go(shares: impl IntoIterator<Item = Arc<Held>>, awaits_release: bool) {
+    if awaits_release {
+        Held::let_go(shares).await;
+    } else {
+        drop(shares);
     }
 }
 
 impl std::fmt::Debug for Locks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Locks").field(&self.0.options).finish()
-    }
-}
-
-/// Releases an acquire that failed or was dropped: it may have succeeded on the server.
-struct Pending {
-    claim: Option<Box<dyn Claim>>,
-    activity: TaskTrackerToken,
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        if let Some(mut claim) = self.claim.take() {
-            let activity = self.activity.clone();
-            spawn_cleanup(async move {
-                // If this fails too, the lease expires.
-                let _ = claim.release().await;
-                drop(activity);
-            });
-        }
     }
 }

@@ -67,12 +67,14 @@ pub(super) fn allowance(keys: usize) -> Duration {
     Duration::from_micros(50 * keys as u64)
 }
 
-/// The keys to take, all or none, and how long to wait for them.
+/// The keys to take, and how long to wait for them. By default it is all the keys or none.
 #[derive(Clone, Debug)]
 pub struct LockRequest {
     pub(super) keys: Vec<String>,
     pub(super) wait: Duration,
     pub(super) linger: Duration,
+    pub(super) skips_busy: bool,
+    pub(super) awaits_release: bool,
 }
 
 impl LockRequest {
@@ -85,6 +87,8 @@ impl LockRequest {
             keys,
             wait: Duration::ZERO,
             linger: Duration::ZERO,
+            skips_busy: false,
+            awaits_release: true,
         }
     }
 
@@ -95,9 +99,28 @@ impl LockRequest {
         Self { wait, ..self }
     }
 
-    /// Keeps the lock until `linger` after it was granted, unless it had to be queued for.
-    /// Meanwhile, callers of the same [`Locks`](super::Locks) take it over one at a time, with no
-    /// round trip and under the same fencing token. Other processes wait that much longer.
+    /// Takes the keys that are free now, and does not wait. [`Lease::busy_keys`](super::Lease::busy_keys)
+    /// names the others. It fails as busy only if it gets no key.
+    #[must_use]
+    pub fn skip_busy(self) -> Self {
+        let skips_busy = true;
+        Self { skips_busy, ..self }
+    }
+
+    /// Returns the work's result without waiting for the back end to confirm the release.
+    #[must_use]
+    pub fn release_in_background(self) -> Self {
+        let awaits_release = false;
+        Self {
+            awaits_release,
+            ..self
+        }
+    }
+
+    /// Keeps the lock until `linger` after it was granted, unless it was contended. Meanwhile,
+    /// callers of the same [`Locks`](super::Locks) take it over one at a time, with no round trip
+    /// and under the same fencing token. On Redis the time starts again while they do so and no
+    /// other process is queued. Other processes wait up to `linger` longer.
     #[must_use]
     pub fn linger(self, linger: Duration) -> Self {
         let linger = linger.min(LONGEST);

@@ -7,6 +7,7 @@ use sqlx::PgPool;
 use super::{Error, NotApplied, scope::Scope};
 
 mod actions;
+mod ahead;
 mod finish;
 mod handle;
 pub(super) mod session;
@@ -58,6 +59,16 @@ impl Transactions {
     /// Transactions on `pool`.
     pub fn with_options(pool: PgPool, options: TxOptions) -> Self {
         Self(Arc::new(Sessions::new(pool, options)))
+    }
+
+    /// Announces a transaction, so that its BEGIN travels while you wait for something else, such
+    /// as a lock. When such transactions follow each other closely, each COMMIT carries the next
+    /// BEGIN. One that no work takes within 50 ms is rolled back.
+    ///
+    /// Use it only with READ COMMITTED. At a stricter level, a query in [`TxOptions::begin`] would
+    /// take the snapshot before the lock. Inside the transaction, `now()` is that early too.
+    pub fn begin_ahead(&self) {
+        self.0.begin_ahead();
     }
 
     /// Runs `work` in a transaction: commits if it returns `Ok`, and rolls back if it fails,
@@ -126,7 +137,7 @@ impl Transactions {
     where
         F: Future<Output = Result<T, E>>,
     {
-        let session = self.0.begin().await.map_err(NotApplied::Begin)?;
+        let session = self.0.take_or_begin().await.map_err(NotApplied::Begin)?;
         let locks = Scope::current().all_locks();
         let tx = Tx::new(self.0.clone(), session, attempt, locks);
         let finisher = Finisher::new(tx.clone());

@@ -5,25 +5,32 @@ use std::{
     time::Duration,
 };
 
+use futures_util::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, Executor, PgConnection, PgPool, Postgres, SqlSafeStr, SqlStr,
     pool::PoolConnection,
     postgres::{PgDatabaseError, PgSeverity, PgTransactionManager},
 };
 use sqlx_core::transaction::TransactionManager;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::TxOptions;
+use super::ahead::{Ahead, UNUSED_MAX};
 
 /// Postgres answers COMMIT of an aborted transaction with a success whose tag sqlx ignores. The
 /// SAVEPOINT fails in such a transaction, or outside any, and travels in the same round trip.
 const COMMIT: &str = "SAVEPOINT txlock; COMMIT";
+const COMMIT_STATEMENTS: usize = 2;
 
 /// Where transactions get their connections.
 pub struct Sessions {
     pub pool: PgPool,
     pub options: TxOptions,
     begin: SqlStr,
+    commit_and_begin: SqlStr,
+    pub(super) ahead: Ahead,
+    last_commit: Mutex<Option<Instant>>,
     kept: Arc<Mutex<Vec<Session>>>,
     /// Has one more reference for each caller that is waiting for the pool.
     waiting: Arc<()>,
@@ -32,7 +39,11 @@ pub struct Sessions {
 
 /// A connection that sqlx believes to be inside a transaction for as long as this exists, so that
 /// `begin()` on it makes a savepoint. Dropping it closes the connection.
-pub struct Session(Option<PoolConnection<Postgres>>);
+pub struct Session {
+    connection: Option<PoolConnection<Postgres>>,
+    /// Its COMMIT is to begin the next transaction too.
+    pub(super) chains: bool,
+}
 
 pub enum CommitError {
     RolledBack(sqlx::Error),
@@ -41,13 +52,19 @@ pub enum CommitError {
 
 impl Session {
     pub fn connection(&mut self) -> Option<&mut PgConnection> {
-        self.0.as_deref_mut()
+        self.connection.as_deref_mut()
     }
 
     pub async fn execute(&mut self, sql: impl SqlSafeStr, limit: Duration) -> sqlx::Result<()> {
         let connection = self.connection().ok_or(sqlx::Error::PoolClosed)?;
         within(limit, connection.execute(sqlx::raw_sql(sql))).await?;
         Ok(())
+    }
+
+    /// False if the work leaked a transaction of sqlx's own.
+    fn is_reusable(&mut self) -> bool {
+        let depth = |connection: &mut _| PgTransactionManager::get_transaction_depth(connection);
+        self.connection().map(depth) == Some(1)
     }
 
     /// sqlx forgets its transaction only by ending one, so it gets an empty one to end.
@@ -57,7 +74,7 @@ impl Session {
         {
             // The ROLLBACK travels with the pool's ping.
             PgTransactionManager::start_rollback(connection);
-            self.0 = None;
+            self.connection = None;
         }
     }
 }
@@ -65,14 +82,18 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // The pool would ping it first, and wait for ever on a black-holed connection.
-        drop(self.0.take().map(PoolConnection::detach));
+        drop(self.connection.take().map(PoolConnection::detach));
     }
 }
 
 impl Sessions {
     pub fn new(pool: PgPool, options: TxOptions) -> Self {
+        let shared = |sql: &str| AssertSqlSafe(Arc::<str>::from(sql)).into_sql_str();
         Self {
-            begin: AssertSqlSafe(Arc::<str>::from(options.begin.as_str())).into_sql_str(),
+            begin: shared(&options.begin),
+            commit_and_begin: shared(&format!("{COMMIT}; {}", options.begin)),
+            ahead: Ahead::default(),
+            last_commit: Mutex::default(),
             pool,
             options,
             kept: Arc::default(),
@@ -99,25 +120,48 @@ impl Sessions {
                 }
             },
         };
-        let mut session = Session(Some(within(limit, self.pool.acquire()).await?));
+        let mut session = Session {
+            connection: Some(within(limit, self.pool.acquire()).await?),
+            chains: false,
+        };
         let connection = session.connection().ok_or(sqlx::Error::PoolClosed)?;
         let begin = PgTransactionManager::begin(connection, Some(self.begin.clone()));
         within(limit, begin).await?;
         Ok(session)
     }
 
-    pub async fn commit(&self, mut session: Session) -> Result<(), CommitError> {
-        match session.execute(COMMIT, self.options.end_timeout).await {
-            Ok(()) => {
-                self.recycle(session);
-                Ok(())
+    pub(super) fn has_just_committed(&self) -> bool {
+        locked(&self.last_commit).is_some_and(|at| at.elapsed() < UNUSED_MAX)
+    }
+
+    pub async fn commit(self: &Arc<Self>, mut session: Session) -> Result<(), CommitError> {
+        let chains = std::mem::take(&mut session.chains) && session.is_reusable();
+        let sql = match chains {
+            true => self.commit_and_begin.clone(),
+            false => COMMIT.into_sql_str(),
+        };
+        let mut completed = 0;
+        let exchange = async {
+            let connection = session.connection().ok_or(sqlx::Error::PoolClosed)?;
+            let mut results = connection.execute_many(sqlx::raw_sql(sql));
+            while results.try_next().await?.is_some() {
+                completed += 1;
             }
+            Ok(())
+        };
+        match within(self.options.end_timeout, exchange).await {
+            Ok(()) if chains => self.keep_ahead(session),
+            Ok(()) => self.recycle(session),
+            // Only the next BEGIN failed.
+            Err(_) if completed >= COMMIT_STATEMENTS => drop(session),
             Err(error) if proves_rollback(&error) => {
                 self.rollback(session).await;
-                Err(CommitError::RolledBack(error))
+                return Err(CommitError::RolledBack(error));
             }
-            Err(error) => Err(CommitError::Unknown(error)),
+            Err(error) => return Err(CommitError::Unknown(error)),
         }
+        *locked(&self.last_commit) = Some(Instant::now());
+        Ok(())
     }
 
     /// Cannot fail: closing the connection rolls back too.
@@ -129,8 +173,8 @@ impl Sessions {
     }
 
     fn recycle(&self, mut session: Session) {
-        let depth = |connection: &mut _| PgTransactionManager::get_transaction_depth(connection);
-        if session.connection().map(depth) != Some(1) {
+        session.chains = false;
+        if !session.is_reusable() {
             return;
         }
         let mut kept = locked(&self.kept);
@@ -153,8 +197,8 @@ impl Sessions {
     }
 }
 
-fn locked(kept: &Mutex<Vec<Session>>) -> MutexGuard<'_, Vec<Session>> {
-    kept.lock().unwrap_or_else(PoisonError::into_inner)
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Bounds an exchange with Postgres. After a timeout the connection must be closed.

@@ -109,7 +109,7 @@ if op == 'release' or op == 'yield' then
   return { 1, {} }
 end
 
--- 'wait' joins the queues if it fails; 'try' leaves them.
+-- 'wait' joins the queues if it fails; 'try' leaves them; 'free' takes the keys that are free.
 local behind = {}
 for _, i in ipairs(queued) do
   local first = not holders[i] and first_waiter(i)
@@ -117,15 +117,19 @@ for _, i in ipairs(queued) do
     behind[i] = ticket == '0' or tonumber(call('ZSCORE', queues[i], first)) <= tonumber(ticket)
   end
 end
-local blocked = {}
+local blocked, free = {}, {}
 for i = 1, count do
-  if behind[i] or (holders[i] and holders[i] ~= token) then blocked[#blocked + 1] = i - 1 end
+  if behind[i] or (holders[i] and holders[i] ~= token) then
+    blocked[#blocked + 1] = i - 1
+  else
+    free[#free + 1] = locks[i]
+  end
 end
 
-if #blocked == 0 then
+if #blocked == 0 or (op == 'free' and #free > 0) then
   leave_queues()
-  for i = 1, count do call('SET', locks[i], token, 'PX', ttl) end
-  return { next_number(), {} }
+  for i = 1, #free do call('SET', free[i], token, 'PX', ttl) end
+  return { next_number(), blocked }
 elseif op == 'wait' then
   join_queues()
 else

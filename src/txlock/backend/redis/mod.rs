@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Backend, Claim, Grant};
-use crate::txlock::{ConfigError, LockError, LockOptions, Locks};
+use crate::txlock::{ConfigError, LockError, LockOptions, Locks, lock::without};
 
 mod handle;
 mod node;
@@ -83,6 +83,26 @@ impl Backend for Redis {
             asker,
         })
     }
+
+    fn has_waiters(
+        &self,
+        keys: &[String],
+        options: &LockOptions,
+    ) -> BoxFuture<'_, Result<Option<bool>, LockError>> {
+        let [node] = &*self.0.nodes else {
+            return async { Ok(None) }.boxed();
+        };
+        let mut node = node.clone().with_timeout(options.timeout_for(keys.len()));
+        let mut exists = redis::cmd("EXISTS");
+        for key in keys {
+            exists.arg([&options.prefix, "queue:", key].concat());
+        }
+        async move {
+            let queues = exists.query_async::<u64>(&mut node).await;
+            Ok(Some(queues.map_err(LockError::unavailable)? > 0))
+        }
+        .boxed()
+    }
 }
 
 struct RedisClaim {
@@ -119,7 +139,7 @@ impl RedisClaim {
                 self.quorum.vote(hand_back, ticket, |_| true).await?;
             }
             if last {
-                return Err(self.busy(refusals));
+                return Err(LockError::Busy(self.busy(refusals)));
             }
             contended = true;
             ticket = refusals.first().map_or(ticket, |refusal| refusal.number);
@@ -129,12 +149,44 @@ impl RedisClaim {
         }
     }
 
-    fn busy(&self, refusals: Vec<node::Reply>) -> LockError {
+    async fn take_free(&mut self) -> Result<(Grant, Vec<String>), LockError> {
+        let since = Instant::now();
+        // Redlock's nodes might each grant other keys.
+        let [node] = &*self.client.nodes else {
+            return Ok((self.take(since).await?, Vec::new()));
+        };
+        let reply = node::run(node, &self.asker, Op::Free, 0).await;
+        let reply = reply.map_err(LockError::unavailable)?;
+        let (fence, busy) = (Some(reply.number), self.busy(vec![reply]));
+        if busy.len() == self.asker.keys.len() {
+            return Err(LockError::Busy(busy));
+        }
+        let (ttl, contended) = (self.asker.options.ttl, !busy.is_empty());
+        if contended {
+            self.asker = Arc::new(Asker {
+                token: self.asker.token.clone(),
+                keys: without(&self.asker.keys, &busy),
+                options: self.asker.options.clone(),
+            });
+            self.quorum = Quorum::new(self.client.nodes.clone(), self.asker.clone());
+        }
+        Ok((
+            Grant {
+                since,
+                ttl,
+                fence,
+                contended,
+            },
+            busy,
+        ))
+    }
+
+    fn busy(&self, refusals: Vec<node::Reply>) -> Vec<String> {
         let mut blocked: Vec<_> = refusals.into_iter().flat_map(|r| r.blocked).collect();
         blocked.sort_unstable();
         blocked.dedup();
         let keys = blocked.into_iter().filter_map(|i| self.asker.keys.get(i));
-        LockError::Busy(keys.cloned().collect())
+        keys.cloned().collect()
     }
 
     fn listen(&self) {
@@ -150,6 +202,10 @@ impl RedisClaim {
 impl Claim for RedisClaim {
     fn acquire(&mut self, deadline: Instant) -> BoxFuture<'_, Result<Grant, LockError>> {
         self.take(deadline).boxed()
+    }
+
+    fn acquire_free(&mut self) -> BoxFuture<'_, Result<(Grant, Vec<String>), LockError>> {
+        self.take_free().boxed()
     }
 
     fn renew(&mut self) -> BoxFuture<'_, Result<bool, LockError>> {

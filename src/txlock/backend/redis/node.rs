@@ -22,6 +22,7 @@ pub const HEARTBEAT: Duration = Duration::from_millis(150);
 pub enum Op {
     Wait,
     Try,
+    Free,
     Renew,
     Yield,
     Release,
@@ -52,6 +53,7 @@ pub async fn run(node: &RedisHandle, asker: &Asker, op: Op, ticket: u64) -> Redi
     let mut call = SCRIPT.arg(match op {
         Op::Wait => "wait",
         Op::Try => "try",
+        Op::Free => "free",
         Op::Renew => "renew",
         Op::Yield => "yield",
         Op::Release => "release",
