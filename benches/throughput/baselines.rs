@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use futures_util::future::try_join_all;
-use sqlx::{Connection, PgConnection, PgPool};
+use sqlx::{Connection, Executor, PgConnection, PgPool};
 use stocklock::domain::{NewOrder, Order, to_json};
 use stocklock::txlock::{LockOptions, LockRequest, Locks, RedisHandle, Transactions, TxOptions};
 use tokio::sync::Semaphore;
@@ -21,6 +21,7 @@ use uuid::Uuid;
 pub enum Kind {
     Classic,
     Sql,
+    SkipLocked,
     Redis,
     Noop,
 }
@@ -43,6 +44,16 @@ macro_rules! deduct_if {
         )
     };
 }
+
+/// A row for each unit, so that buyers of one SKU do not wait for each other.
+pub const UNITS: &str = "CREATE TABLE units (sku text, id bigint, PRIMARY KEY (sku, id))";
+
+const TAKE_UNITS: &str = "
+    WITH taken AS (DELETE FROM units WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM units WHERE sku = $1 ORDER BY id LIMIT $2 FOR UPDATE SKIP LOCKED)) RETURNING 1),
+         enough AS (SELECT FROM taken HAVING count(*) = $2),
+         placed AS (INSERT INTO orders (id, key, sku, quantity) SELECT $3, $4, $1, $2 FROM enough)
+    INSERT INTO outbox (event) SELECT $5 FROM enough";
 
 /// Deducts and remembers the key, but nothing is durable.
 const LUA: &str = "
@@ -83,6 +94,7 @@ enum Design {
     },
     /// Not sqlx's pool, which spends a round trip on each release.
     Sql {
+        statement: &'static str,
         free: Semaphore,
         connections: Mutex<Vec<PgConnection>>,
     },
@@ -107,11 +119,20 @@ pub async fn serve(kind: Kind) -> anyhow::Result<()> {
             ),
             turns: Mutex::default(),
         },
-        Kind::Sql => {
+        Kind::Sql | Kind::SkipLocked => {
             let size = std::env::var("POOL_SIZE")?.parse()?;
-            let connections =
-                try_join_all((0..size).map(|_| PgConnection::connect(&database_url))).await?;
+            let connect = async |_| {
+                let mut db = PgConnection::connect(&database_url).await?;
+                // Otherwise Postgres plans a statement with a variable LIMIT anew each time.
+                db.execute("SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off").await?;
+                Ok::<_, sqlx::Error>(db)
+            };
+            let connections = try_join_all((0..size).map(connect)).await?;
             Design::Sql {
+                statement: match kind {
+                    Kind::SkipLocked => TAKE_UNITS,
+                    _ => deduct_if!("available >= $2"),
+                },
                 free: Semaphore::new(size),
                 connections: Mutex::new(connections),
             }
@@ -191,13 +212,14 @@ impl Design {
                     .run(key, |_| transactions.run(read_then_write))
                     .await?)
             }
-            Self::Sql { free, connections } => {
+            Self::Sql {
+                statement,
+                free,
+                connections,
+            } => {
                 let _place = free.acquire().await?;
                 let mut db = connections.lock().unwrap().pop().unwrap();
-                let written = sale
-                    .query(deduct_if!("available >= $2"))
-                    .execute(&mut db)
-                    .await;
+                let written = sale.query(statement).execute(&mut db).await;
                 connections.lock().unwrap().push(db);
                 Ok(written?.rows_affected() == 1)
             }

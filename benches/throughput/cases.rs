@@ -1,7 +1,7 @@
 //! The loads that go through HTTP.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,25 +10,44 @@ use rand_distr::Zipf;
 use serde_json::json;
 use stocklock::loadtest::driver::{Call, Limit, drive};
 
+use crate::orders::{batch_of, hold, hot_order, order, order_of_lines, place};
 use crate::report::Sample;
-use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Rig, Stage, new_key, order, place};
-use crate::{chores, outages, scale};
+use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Rig, Stage};
+use crate::{bystanders, chores, outages, scale, side_work};
 
+/// Each is `work/server`. A number is that many instances, and `-2ms` adds that round trip.
 pub const NAMES: &[&str] = &[
     "hot/stocklock",
+    "hot/before",
     "hot/classic",
     "hot/sql",
+    "hot/skip-locked",
     "hot/redis",
     "hot/noop",
+    "mixed/stocklock",
+    "idle-readers/stocklock",
+    "idle-webhooks/stocklock",
     "holds/stocklock",
     "confirm/stocklock",
     "cancel/stocklock",
     "refusals/stocklock",
     "replays/stocklock",
     "uniform/stocklock",
+    "uniform/before",
     "uniform/sql",
     "zipf/stocklock",
     "zipf/sql",
+    "hot-2ms/stocklock",
+    "hot-2ms/before",
+    "hot-2ms/2",
+    "hot-2ms/sql",
+    "hot-2ms/skip-locked",
+    "uniform-2ms/stocklock",
+    "uniform-2ms/before",
+    "uniform-2ms/2",
+    "uniform-2ms/sql",
+    "rare-2ms/stocklock",
+    "rare-2ms/before",
     "carts/stocklock",
     "instances/2",
     "instances/3",
@@ -49,33 +68,61 @@ pub const NAMES: &[&str] = &[
     "expiry/stocklock",
     "import/stocklock",
     "import/copy",
+    "counts/stocklock",
+    "slow-receiver/stocklock",
+    "searches/stocklock",
+    "beside-locked-rows/stocklock",
+    "beside-import/stocklock",
+    "beside-batches/stocklock",
+    "beside-pools/stocklock",
+    "beside-overdue-holds/stocklock",
     "large",
     "soak",
 ];
 
-const POOL_SIZES: [usize; 6] = [1, 2, 4, 8, 16, 32];
+const POOL_SIZES: [usize; 8] = [1, 2, 4, 8, 16, 32, 48, 64];
 
 pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
     let (work, server) = name.split_once('/').unwrap_or((name, "stocklock"));
+    let (work, is_distant) = work
+        .strip_suffix("-2ms")
+        .map_or((work, false), |work| (work, true));
+    if ["sql", "skip-locked"].contains(&server) {
+        let with_pool = async |size, duration| {
+            let mut stage = rig.stage(is_distant).await?;
+            stage.duration = duration;
+            orders_or_reads(&stage.baseline(server, size).await?, work).await
+        };
+        return at_best_pool_size(rig, name, with_pool).await;
+    }
+    let mut stage = rig.stage(is_distant).await?;
     match server {
-        "sql" => return at_best_pool_size(rig, work).await,
         "classic" | "redis" | "noop" => {
-            return orders_or_reads(&rig.stage().await?.baseline(server, 0).await?, work).await;
+            return orders_or_reads(&stage.baseline(server, 0).await?, work).await;
         }
-        "insert" => return chores::bare_insert(&rig.stage().await?).await,
-        "copy" => return chores::bare_copy(&rig.stage().await?).await,
+        "insert" => return chores::bare_insert(&stage).await,
+        "copy" => return chores::bare_copy(&stage).await,
+        "before" => stage.program = rig.before.clone().context("give --before")?,
         _ => {}
     }
     let flags: &[&str] = match work {
         "queue" => chores::QUEUE_FLAGS,
+        "idle-webhooks" | "slow-receiver" => side_work::WEBHOOK_FLAGS,
         _ => &[],
     };
-    let stage = rig
-        .stage()
-        .await?
-        .stocklock(server.parse().unwrap_or(1), flags)
-        .await?;
+    let stage = stage.stocklock(server.parse().unwrap_or(1), flags).await?;
     let sample = match work {
+        "mixed" => mixed(&stage).await,
+        "idle-readers" => side_work::idle_readers(&stage).await,
+        "idle-webhooks" => side_work::idle_webhooks(&stage).await,
+        "slow-receiver" => side_work::slow_receiver(&stage).await,
+        "searches" => side_work::searches(&stage).await,
+        "counts" => side_work::counts(&stage).await,
+        "beside-locked-rows" => bystanders::locked_rows(&stage).await,
+        "beside-import" => bystanders::large_import(&stage).await,
+        "beside-batches" => bystanders::large_batches(&stage).await,
+        "beside-pools" => bystanders::many_pools(&stage).await,
+        "beside-overdue-holds" => bystanders::overdue_holds(&stage).await,
         "holds" => holds(&stage).await,
         "confirm" | "cancel" => transitions(&stage, work).await,
         "refusals" => refusals(&stage).await,
@@ -102,10 +149,6 @@ pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
     Ok(sample)
 }
 
-pub fn hot_order(_: u64) -> Call {
-    place(r#"{"items":[{"sku":"hot","quantity":1}]}"#)
-}
-
 /// The loads that a baseline can take too.
 async fn orders_or_reads(stage: &Stage, work: &str) -> anyhow::Result<Sample> {
     let of_sku = |number: u64| place(order(&format!("sku-{number}")));
@@ -113,6 +156,12 @@ async fn orders_or_reads(stage: &Stage, work: &str) -> anyhow::Result<Sample> {
     match work {
         "hot" | "instances" => stage.load(CONNECTIONS, 201, hot_order).await,
         "lone" => stage.load(1, 201, hot_order).await,
+        // So far apart that each finds the server idle.
+        "rare" => {
+            let mut plan = stage.plan(1, Limit::Duration(stage.duration));
+            plan.rate = Some(5.0);
+            stage.sample(&drive(&plan, hot_order, |_, _| {}).await?, 201)
+        }
         "sixteen" => stage.load(16, 201, hot_order).await,
         "uniform" => {
             stage
@@ -137,69 +186,70 @@ async fn orders_or_reads(stage: &Stage, work: &str) -> anyhow::Result<Sample> {
     }
 }
 
-/// Tries each pool size briefly, once for each kind of work, and times the best.
-async fn at_best_pool_size(rig: &Rig, work: &str) -> anyhow::Result<Sample> {
-    let known = rig.best_pool_sizes.borrow().get(work).copied();
+/// Tries each pool size briefly, once for each case, and times the best.
+async fn at_best_pool_size(
+    rig: &Rig,
+    case: &str,
+    with_pool: impl AsyncFn(usize, Duration) -> anyhow::Result<Sample>,
+) -> anyhow::Result<Sample> {
+    let known = rig.best_pool_sizes.borrow().get(case).copied();
     let mut best = (0.0, known.unwrap_or_default());
     for size in POOL_SIZES.into_iter().filter(|_| known.is_none()) {
-        let mut stage = rig.stage().await?.baseline("sql", size).await?;
-        stage.duration = Duration::from_secs(1);
-        let rate = orders_or_reads(&stage, work).await?.get("per second");
+        let rate = with_pool(size, Duration::from_secs(1))
+            .await?
+            .get("per second");
         if rate > best.0 {
             best = (rate, size);
         }
     }
-    rig.best_pool_sizes.borrow_mut().insert(work.into(), best.1);
-    let stage = rig.stage().await?.baseline("sql", best.1).await?;
-    Ok(orders_or_reads(&stage, work)
+    rig.best_pool_sizes.borrow_mut().insert(case.into(), best.1);
+    Ok(with_pool(best.1, rig.duration)
         .await?
         .with("pool size", best.1 as f64))
 }
 
-async fn create(stage: &Stage, stock: serde_json::Value) -> anyhow::Result<()> {
-    stage
-        .call(Call::post("/v1/stock", stock.to_string()))
-        .await
-        .map(drop)
+/// Of the hot SKU's orders, 1% repeat a recent one and 1% name a SKU that does not exist.
+async fn mixed(stage: &Stage) -> anyhow::Result<Sample> {
+    let recent = Arc::new(Mutex::new(vec![hot_order(0); 1_000]));
+    let make = move |n: u64| {
+        let mut recent = recent.lock().unwrap();
+        match rand::random_range(0..100) {
+            0 => recent[rand::random_range(0..1_000)].clone(),
+            1 => place(order(&format!("unknown-{n}"))),
+            _ => {
+                recent[n as usize % 1_000] = hot_order(n);
+                recent[n as usize % 1_000].clone()
+            }
+        }
+    };
+    let plan = |duration| stage.plan(CONNECTIONS, Limit::Duration(duration));
+    drive(&plan(Duration::from_secs(1)), make.clone(), |_, _| {}).await?;
+    let before = stage.cpu();
+    let stats = drive(&plan(stage.duration), make, |_, _| {}).await?;
+    anyhow::ensure!(
+        stats.count(201) + stats.count(422) == stats.total(),
+        "{:?}",
+        stats.statuses
+    );
+    let rate = stats.total() as f64 / stats.elapsed.as_secs_f64();
+    Ok(stage.with_cpu(
+        Sample::default().with("per second", rate),
+        before,
+        stats.total(),
+    ))
 }
 
 async fn holds(stage: &Stage) -> anyhow::Result<Sample> {
-    create(
-        stage,
-        json!({"sku": "limited", "total": PLENTY, "max_per_customer": 4}),
-    )
-    .await?;
-    let hold = |_| {
-        let customer: u64 = rand::random();
-        place(format!(
-            r#"{{"items":[{{"sku":"limited","quantity":1}}],"customer":"c-{customer}","hold_seconds":600}}"#
-        ))
-    };
-    stage.load(CONNECTIONS, 201, hold).await
-}
-
-pub fn batch_of(order: impl Fn() -> String) -> Call {
-    let keyed = |_| format!(r#"{{"idempotency_key":"{}",{}"#, new_key(), &order()[1..]);
-    let orders: Vec<String> = (0..1000).map(keyed).collect();
-    Call::post(
-        "/v1/orders/batch",
-        format!(r#"{{"orders":[{}]}}"#, orders.join(",")),
-    )
-}
-
-pub async fn place_holds(stage: &Stage, thousands: u64) -> anyhow::Result<()> {
-    let hold = || r#"{"items":[{"sku":"hot","quantity":1}],"hold_seconds":3600}"#.to_owned();
-    drive(
-        &stage.plan(4, Limit::Count(thousands)),
-        move |_| batch_of(hold),
-        |_, _| {},
-    )
-    .await
-    .map(drop)
+    stage
+        .create(json!({"sku": "limited", "total": PLENTY, "max_per_customer": 4}))
+        .await?;
+    stage
+        .load(CONNECTIONS, 201, |_| place(hold("limited")))
+        .await
 }
 
 async fn transitions(stage: &Stage, action: &str) -> anyhow::Result<Sample> {
-    place_holds(stage, 30 * stage.duration.as_secs()).await?;
+    chores::place_holds(stage, 30 * stage.duration.as_secs()).await?;
     let paths =
         sqlx::query_scalar("SELECT '/v1/orders/' || id || '/' || $1 FROM orders ORDER BY id");
     let paths: Vec<String> = paths.bind(action).fetch_all(&stage.db).await?;
@@ -217,28 +267,31 @@ async fn transitions(stage: &Stage, action: &str) -> anyhow::Result<Sample> {
 }
 
 async fn refusals(stage: &Stage) -> anyhow::Result<Sample> {
-    create(stage, json!({"sku": "gone", "total": 0})).await?;
-    stage.load(CONNECTIONS, 409, |_| place(order("gone"))).await
+    stage
+        .create(json!({"sku": "sold-out-ticket", "total": 0}))
+        .await?;
+    let sample = stage
+        .load(CONNECTIONS, 409, |_| place(order("sold-out-ticket")))
+        .await?;
+    let bytes = "SELECT pg_total_relation_size('receipts')::float8 / count(*) FROM receipts";
+    Ok(sample.with("bytes stored each", stage.number(bytes).await?))
 }
 
 /// The warm-up places the orders.
 async fn replays(stage: &Stage) -> anyhow::Result<Sample> {
-    let keys: Arc<[String]> = (0..20_000).map(|_| new_key()).collect();
+    let orders: Arc<[Call]> = (0..20_000).map(hot_order).collect();
     let next = Arc::new(AtomicUsize::new(0));
-    let again =
-        move |n| hot_order(n).key(keys[next.fetch_add(1, Ordering::Relaxed) % keys.len()].clone());
+    let again = move |_| orders[next.fetch_add(1, Ordering::Relaxed) % orders.len()].clone();
     stage.load(CONNECTIONS, 201, again).await
 }
 
 async fn carts(stage: &Stage) -> anyhow::Result<Sample> {
     for n in 0..10 {
-        create(stage, json!({"sku": format!("tier-{n}"), "total": PLENTY, "draws_from": [{"sku": "hot", "quantity": 1}]})).await?;
+        stage.create(json!({"sku": format!("tier-{n}"), "total": PLENTY, "draws_from": [{"sku": "hot", "quantity": 1}]})).await?;
     }
     let cart = |n: u64| {
-        let line = |step| format!(r#"{{"sku":"tier-{}","quantity":1}}"#, (n + step) % 10);
-        place(format!(
-            r#"{{"items":[{}]}}"#,
-            [0, 3, 7].map(line).join(",")
+        place(order_of_lines(
+            [0, 3, 7].map(|step| format!("tier-{}", (n + step) % 10)),
         ))
     };
     stage.load(CONNECTIONS, 201, cart).await
@@ -270,7 +323,9 @@ async fn crowd(stage: &Stage) -> anyhow::Result<Sample> {
 }
 
 async fn batches(stage: &Stage) -> anyhow::Result<Sample> {
-    let sample = stage.load(4, 200, |_| batch_of(|| order("hot"))).await?;
+    let sample = stage
+        .load(4, 200, |_| batch_of(1_000, || order("hot")))
+        .await?;
     let refused = stage
         .number(
             "SELECT (SELECT sold % 1000 FROM stock) + count(*) FROM receipts WHERE status IS NULL",

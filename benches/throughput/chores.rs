@@ -8,15 +8,15 @@ use serde_json::Value;
 use sqlx::postgres::PgPoolCopyExt;
 use stocklock::loadtest::driver::{Call, Limit, drive};
 
-use crate::cases::{hot_order, place_holds};
+use crate::orders::{batch_of, hold, hot_order, new_key, order};
 use crate::report::Sample;
-use crate::rig::{CONNECTIONS, PLENTY, Stage, new_key, order};
+use crate::rig::{CONNECTIONS, PLENTY, Stage};
 
 pub const QUEUE_FLAGS: &[&str] = &["--queue-stream", "orders"];
 const IMPORT_ROWS: u64 = 100_000;
 
 /// The seconds until `is_done`, checked every 10 ms for three minutes at most.
-async fn seconds_until(
+pub async fn seconds_until(
     mut is_done: impl AsyncFnMut() -> anyhow::Result<bool>,
 ) -> anyhow::Result<f64> {
     let started = Instant::now();
@@ -134,6 +134,13 @@ pub async fn queue(stage: &Stage) -> anyhow::Result<Sample> {
         .with("MB", stage.resident_mb()?))
 }
 
+pub async fn place_holds(stage: &Stage, thousands: u64) -> anyhow::Result<()> {
+    let plan = stage.plan(4, Limit::Count(thousands));
+    drive(&plan, |_| batch_of(1_000, || hold("hot")), |_, _| {})
+        .await
+        .map(drop)
+}
+
 /// 100,000 holds end at one instant, while 16 clients go on buying.
 pub async fn expiry(stage: &Stage) -> anyhow::Result<Sample> {
     place_holds(stage, 100).await?;
@@ -162,24 +169,27 @@ fn catalogue(rows: u64) -> String {
 }
 
 pub async fn import_skus(stage: &Stage, rows: u64) -> anyhow::Result<f64> {
+    let seconds = import_csv(stage, &catalogue(rows), &[]).await?;
+    until_relayed(stage).await.map(|_| seconds)
+}
+
+/// The seconds that `stocklock import` takes through the service.
+pub async fn import_csv(stage: &Stage, text: &str, flags: &[&str]) -> anyhow::Result<f64> {
     let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(catalogue(rows).as_bytes())?;
-    let mut command = stage.command(env!("CARGO_BIN_EXE_stocklock"));
-    command.arg("import").arg(file.path()).args([
-        "--url",
-        &stage.url,
-        "--api-key",
-        crate::rig::API_KEY,
-    ]);
-    let seconds = timed(async {
+    file.write_all(text.as_bytes())?;
+    let mut command = stage.command(&stage.program);
+    command.arg("import").arg(file.path()).args(flags);
+    command.args(["--url", &stage.url, "--api-key", crate::rig::API_KEY]);
+    timed(async {
+        let output = command.output().await?;
         ensure!(
-            command.output().await?.status.success(),
-            "the import failed"
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
         );
         Ok(())
     })
-    .await;
-    until_relayed(stage).await.and(seconds)
+    .await
 }
 
 pub async fn import(stage: &Stage) -> anyhow::Result<Sample> {

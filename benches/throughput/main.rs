@@ -2,12 +2,17 @@
 //! `docs/benchmarks.md` describes the method.
 
 mod baselines;
+mod bystanders;
 mod cases;
 mod chores;
+mod cpu;
+mod delay;
+mod orders;
 mod outages;
 mod report;
 mod rig;
 mod scale;
+mod side_work;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,6 +39,9 @@ struct Args {
     /// Write a chart of the hot-SKU rates to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Another build of stocklock, to run in the cases that end in `before`
+    #[arg(long)]
+    before: Option<PathBuf>,
     /// Be a baseline server; the benchmark starts itself this way
     #[arg(long, hide = true)]
     baseline: Option<baselines::Kind>,
@@ -59,7 +67,7 @@ async fn measure(args: Args) -> anyhow::Result<()> {
     let is_wanted = |name: &&str| {
         let matches =
             |wanted: &String| name.starts_with(wanted) || wanted == "all" && name.contains('/');
-        args.cases.iter().any(matches)
+        args.cases.iter().any(matches) && (args.before.is_some() || !name.ends_with("/before"))
     };
     let names: Vec<&str> = cases::NAMES.iter().copied().filter(is_wanted).collect();
     anyhow::ensure!(
@@ -67,13 +75,13 @@ async fn measure(args: Args) -> anyhow::Result<()> {
         "the cases are: {}",
         cases::NAMES.join(", ")
     );
-    let rig = Rig::start(Duration::from_secs(args.seconds)).await?;
+    let rig = Rig::start(Duration::from_secs(args.seconds), args.before.clone()).await?;
     let mut results = Results::default();
     for round in 1..=args.rounds {
         // The long cases, which have no slash, run once.
         for name in names.iter().filter(|name| round == 1 || name.contains('/')) {
             let sample = cases::run(&rig, name).await?;
-            eprintln!("round {round}  {name:<20} {sample}");
+            eprintln!("round {round}  {name:<28} {sample}");
             results.add(name, sample);
         }
     }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use stocklock::loadtest::driver::{Call, Limit, Plan, Stats, TICK, drive};
+use stocklock::loadtest::driver::{Limit, Plan, Stats, TICK, drive};
 use tokio::time::sleep;
 
-use crate::cases::hot_order;
+use crate::orders::{hot_order, order, place};
 use crate::report::Sample;
-use crate::rig::{CONNECTIONS, PLENTY, Rig, Stage, order, place};
+use crate::rig::{CONNECTIONS, PLENTY, Rig, Stage};
 
 const BEFORE: Duration = Duration::from_secs(2);
 const DURING: Duration = Duration::from_secs(6);
@@ -20,10 +20,7 @@ fn longest_wait_ms(stats: &Stats) -> f64 {
 /// Freezes the second instance while it is inside a transaction on the hot SKU.
 pub async fn frozen_instance(stage: &Stage) -> anyhow::Result<Sample> {
     stage
-        .call(Call::post(
-            "/v1/stock",
-            format!(r#"{{"sku":"other","total":{PLENTY}}}"#),
-        ))
+        .create(serde_json::json!({"sku": "other", "total": PLENTY}))
         .await?;
     let on = |instance: usize| {
         Plan::new(

@@ -26,9 +26,18 @@ const HOT: (&str, &str) = ("hot/stocklock", RATE);
 
 #[rustfmt::skip]
 const RATIOS: &[Ratio] = &[
-    ("One hot SKU, to classic", HOT, ("hot/classic", RATE), AtLeast(20.0)),
-    ("One hot SKU, to SQL", HOT, ("hot/sql", RATE), AtLeast(7.0)),
+    ("One hot SKU, to classic", HOT, ("hot/classic", RATE), AtLeast(30.0)),
+    ("One hot SKU, to SQL", HOT, ("hot/sql", RATE), AtLeast(8.0)),
+    ("One hot SKU, to SKIP LOCKED", HOT, ("hot/skip-locked", RATE), AtLeast(4.0)),
     ("One hot SKU, to Redis", HOT, ("hot/redis", RATE), AtLeast(1.0)),
+    ("One hot SKU, to the build before", HOT, ("hot/before", RATE), AtLeast(0.95)),
+    ("One hot SKU at 2 ms, to SKIP LOCKED", ("hot-2ms/stocklock", RATE), ("hot-2ms/skip-locked", RATE), AtLeast(3.0)),
+    ("10,000 SKUs at 2 ms, to SQL", ("uniform-2ms/stocklock", RATE), ("uniform-2ms/sql", RATE), AtLeast(3.0)),
+    ("Two instances at 2 ms, one hot SKU, to one", ("hot-2ms/2", RATE), ("hot-2ms/stocklock", RATE), AtLeast(0.9)),
+    ("Two instances at 2 ms, 10,000 SKUs, to one", ("uniform-2ms/2", RATE), ("uniform-2ms/stocklock", RATE), AtLeast(0.9)),
+    ("1% repeats and 1% unknown SKUs, to hot", ("mixed/stocklock", RATE), HOT, AtLeast(0.9)),
+    ("With 200 idle SSE readers, to hot", ("idle-readers/stocklock", RATE), HOT, AtLeast(0.9)),
+    ("With 50 idle webhooks, to hot", ("idle-webhooks/stocklock", RATE), HOT, AtLeast(0.9)),
     ("Its p99, to classic's", ("hot/stocklock", "p99 ms"), ("hot/classic", "p99 ms"), AtMost(0.1)),
     ("Holds with a customer limit, to hot", ("holds/stocklock", RATE), HOT, AtLeast(0.7)),
     ("Confirm, to hot", ("confirm/stocklock", RATE), HOT, AtLeast(0.6)),
@@ -44,7 +53,7 @@ const RATIOS: &[Ratio] = &[
     ("10,000 connections, to hot", ("crowd/stocklock", RATE), HOT, AtLeast(0.8)),
     ("One client's p50, to classic's", ("lone/stocklock", "p50 ms"), ("lone/classic", "p50 ms"), AtMost(1.0)),
     ("16 clients, to SQL", ("sixteen/stocklock", RATE), ("sixteen/sql", RATE), AtLeast(2.0)),
-    ("Batches, to a bare insert", ("batch/stocklock", RATE), ("batch/insert", RATE), AtLeast(0.6)),
+    ("Batches, to a bare insert", ("batch/stocklock", RATE), ("batch/insert", RATE), AtLeast(0.7)),
     ("Stock reads, to no-op", ("reads/stocklock", RATE), ("reads/noop", RATE), AtLeast(0.6)),
     ("Reads' p99 in a rush, to orders'", ("rush-reads/stocklock", "p99 ms"), ("rush-reads/stocklock", "orders' p99 ms"), AtMost(1.0)),
     ("Queue consumer, to hot", ("queue/stocklock", RATE), HOT, AtLeast(1.0)),
@@ -166,6 +175,7 @@ impl Results {
         let bars = [
             ("hot/classic", "Classic recipe"),
             ("hot/sql", "One SQL statement"),
+            ("hot/skip-locked", "SKIP LOCKED"),
             ("hot/stocklock", "stocklock"),
             ("hot/redis", "Redis script, not durable"),
             ("hot/noop", "No work at all"),

@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, PgPool};
 use stocklock::embedded::{Options, Postgres, Redis};
 use stocklock::loadtest::driver::{Call, Connection, Limit, Plan, Stats, Target, drive};
@@ -16,8 +17,8 @@ use stocklock::txlock::RedisHandle;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::baselines;
 use crate::report::Sample;
+use crate::{baselines, cpu, delay};
 
 pub const API_KEY: &str = "benchmark-key-0123456789";
 pub const PLENTY: i64 = 1_000_000_000;
@@ -30,16 +31,31 @@ pub struct Rig {
     admin: PgPool,
     pub duration: Duration,
     pub best_pool_sizes: RefCell<HashMap<String, usize>>,
+    /// Another build of stocklock, for the cases that end in `before`.
+    pub before: Option<PathBuf>,
     cases: Cell<u32>,
+    /// The ports of the proxies to Postgres and Redis.
+    distant_ports: [u16; 2],
+    /// The processes of Postgres and Redis.
+    pids: [Option<u32>; 2],
 }
 
 impl Rig {
-    pub async fn start(duration: Duration) -> anyhow::Result<Self> {
+    pub async fn start(duration: Duration, before: Option<PathBuf>) -> anyhow::Result<Self> {
         let postgres = Postgres::start(Options::temporary()).await?;
         // Redis holds nothing that Postgres cannot give back, and its baseline is the undurable one.
         let redis = Redis::start(Options::temporary().set("appendonly", "no")).await?;
         let admin = PgPool::connect(&postgres.url()).await?;
+        let backend: i32 = sqlx::query_scalar("SELECT pg_backend_pid()")
+            .fetch_one(&admin)
+            .await?;
+        let info: redis::InfoDict = redis::cmd("INFO")
+            .query_async(&mut RedisHandle::open(&redis.url())?)
+            .await?;
         Ok(Self {
+            pids: [cpu::parent(backend.cast_unsigned()), info.get("process_id")],
+            distant_ports: [delay::start(postgres.port())?, delay::start(redis.port())?],
+            before,
             postgres,
             redis,
             admin,
@@ -50,7 +66,8 @@ impl Rig {
     }
 
     /// Clears away the case before, so that it leaves no work for this one to pay for.
-    pub async fn stage(&self) -> anyhow::Result<Stage> {
+    /// With `is_distant`, servers reach Postgres and Redis through the delay proxies.
+    pub async fn stage(&self, is_distant: bool) -> anyhow::Result<Stage> {
         let case = self.cases.replace(self.cases.get() + 1);
         for sql in [
             format!("DROP DATABASE IF EXISTS case{case} WITH (FORCE)"),
@@ -66,12 +83,25 @@ impl Rig {
             .postgres
             .create_database(&format!("case{}", case + 1))
             .await?;
+        let address = |url: &str, port| {
+            let mut url: reqwest::Url = url.parse()?;
+            ensure!(!is_distant || url.set_port(Some(port)).is_ok());
+            Ok(url.to_string())
+        };
         Ok(Stage {
+            pids: self.pids,
+            program: env!("CARGO_BIN_EXE_stocklock").into(),
             db: PgPool::connect_lazy(&database_url)?,
             redis,
             urls: [
-                ("DATABASE_URL", database_url),
-                ("REDIS_URL", self.redis.url()),
+                (
+                    "DATABASE_URL",
+                    address(&database_url, self.distant_ports[0])?,
+                ),
+                (
+                    "REDIS_URL",
+                    address(&self.redis.url(), self.distant_ports[1])?,
+                ),
             ],
             duration: self.duration,
             servers: Vec::new(),
@@ -87,23 +117,12 @@ pub struct Stage {
     pub redis: RedisHandle,
     urls: [(&'static str, String); 2],
     pub duration: Duration,
+    pub program: PathBuf,
+    pids: [Option<u32>; 2],
     servers: Vec<Child>,
     pub targets: Vec<Target>,
     /// Of the latest server.
     pub url: String,
-}
-
-pub fn order(sku: &str) -> String {
-    format!(r#"{{"items":[{{"sku":"{sku}","quantity":1}}]}}"#)
-}
-
-/// As random as the UUIDs that clients send.
-pub fn new_key() -> String {
-    uuid::Uuid::from_u128(rand::random()).to_string()
-}
-
-pub fn place(body: impl Into<hyper::body::Bytes>) -> Call {
-    Call::post("/v1/orders", body).key(new_key())
 }
 
 impl Stage {
@@ -133,7 +152,7 @@ impl Stage {
     /// `stocklock serve` with default settings but for `flags`, and the SKU `hot`.
     pub async fn stocklock(mut self, instances: usize, flags: &[&str]) -> anyhow::Result<Self> {
         for _ in 0..instances {
-            let mut command = self.command(env!("CARGO_BIN_EXE_stocklock"));
+            let mut command = self.command(&self.program);
             command.args([
                 "serve",
                 "--listen",
@@ -145,11 +164,7 @@ impl Stage {
             ]);
             self.start(command.args(flags)).await?;
         }
-        self.call(Call::post(
-            "/v1/stock",
-            format!(r#"{{"sku":"hot","total":{PLENTY}}}"#),
-        ))
-        .await?;
+        self.create(json!({"sku": "hot", "total": PLENTY})).await?;
         Ok(self)
     }
 
@@ -162,6 +177,14 @@ impl Stage {
             "INSERT INTO stock SELECT *, {PLENTY} FROM ({skus}) AS s; ANALYZE stock"
         ))
         .await?;
+        if kind == "skip-locked" {
+            let (table, count) = (baselines::UNITS, 30_000 * (self.duration.as_secs() + 1));
+            self.sql(&format!(
+                "{table}; INSERT INTO units SELECT 'hot', generate_series(1, {count})"
+            ))
+            .await?;
+            self.sql("VACUUM ANALYZE units").await?;
+        }
         redis::cmd("SET")
             .arg("hot")
             .arg(PLENTY)
@@ -196,6 +219,12 @@ impl Stage {
         Ok(serde_json::from_slice(&answer.body).unwrap_or_default())
     }
 
+    pub async fn create(&self, stock: Value) -> anyhow::Result<()> {
+        self.call(Call::post("/v1/stock", stock.to_string()))
+            .await
+            .map(drop)
+    }
+
     pub fn plan(&self, connections: usize, limit: Limit) -> Plan {
         Plan::new(self.targets.clone(), connections, limit)
     }
@@ -209,7 +238,39 @@ impl Stage {
     ) -> anyhow::Result<Sample> {
         let plan = |duration| self.plan(connections, Limit::Duration(duration));
         drive(&plan(Duration::from_secs(1)), make.clone(), |_, _| {}).await?;
-        self.sample(&drive(&plan(self.duration), make, |_, _| {}).await?, status)
+        let before = self.cpu();
+        let stats = drive(&plan(self.duration), make, |_, _| {}).await?;
+        Ok(self.with_cpu(self.sample(&stats, status)?, before, stats.total()))
+    }
+
+    /// Microseconds so far. The generator's include the delay proxies.
+    pub fn cpu(&self) -> [(&'static str, Option<f64>); 5] {
+        let servers = self
+            .servers
+            .iter()
+            .map(|server| cpu::of_process(server.id()?));
+        [
+            ("server µs", servers.sum()),
+            ("Postgres µs", self.pids[0].and_then(cpu::of_family)),
+            ("Redis µs", self.pids[1].and_then(cpu::of_process)),
+            ("generator µs", cpu::of_process(std::process::id())),
+            ("idle µs", cpu::idle()),
+        ]
+    }
+
+    /// Adds the CPU time since `before`, for each of `count` requests.
+    pub fn with_cpu(
+        &self,
+        mut sample: Sample,
+        before: [(&str, Option<f64>); 5],
+        count: u64,
+    ) -> Sample {
+        for ((name, before), (_, after)) in before.into_iter().zip(self.cpu()) {
+            if let Some((before, after)) = before.zip(after) {
+                sample = sample.with(name, (after - before) / count as f64);
+            }
+        }
+        sample
     }
 
     pub fn sample(&self, stats: &Stats, status: u16) -> anyhow::Result<Sample> {

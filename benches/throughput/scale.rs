@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use stocklock::loadtest::driver::{Call, Limit, drive};
 
-use crate::cases::{batch_of, hot_order};
 use crate::chores::{import_skus, timed, until_relayed};
+use crate::orders::{batch_of, hot_order, order};
 use crate::report::Sample;
 use crate::rig::{CONNECTIONS, Stage};
 
 const SKUS: u64 = 100_000;
 const SOAK_MINUTES: u32 = 10;
 
-/// One order in ten has a customer and is on one of the many SKUs; the rest are on the hot one.
+/// One order in ten is on one of the many SKUs; the rest are on the hot one.
 fn stored_order() -> String {
     let n = rand::random_range(1..=SKUS * 10);
     match n <= SKUS {
         true => format!(r#"{{"items":[{{"sku":"sku-{n}","quantity":1}}],"customer":"c-{n}"}}"#),
-        false => crate::rig::order("hot"),
+        false => order("hot"),
     }
 }
 
@@ -28,7 +28,7 @@ pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
     for (size, thousands) in [("0.1M", 100), ("5M", 4_900)] {
         drive(
             &stage.plan(4, Limit::Count(thousands)),
-            |_| batch_of(stored_order),
+            |_| batch_of(1_000, stored_order),
             |_, _| {},
         )
         .await?;
@@ -72,12 +72,24 @@ pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
         .with("MB", hot.get("MB")))
 }
 
+/// A fixed piece of work, whose time shows how fast the host is at this moment.
+fn host_milliseconds() -> f64 {
+    let started = std::time::Instant::now();
+    std::hint::black_box(std::collections::BTreeSet::from_iter(
+        (0..1_000_000).map(|_| rand::random::<u64>()),
+    ));
+    started.elapsed().as_secs_f64() * 1e3
+}
+
 pub async fn soak(stage: &Stage) -> anyhow::Result<Sample> {
     let wal = "SELECT pg_current_wal_lsn() - '0/0'";
     let (mut sample, wal_before) = (Sample::default(), stage.number(wal).await?);
     for minute in 1..=SOAK_MINUTES {
         let plan = stage.plan(CONNECTIONS, Limit::Duration(Duration::from_secs(60)));
-        let figures = stage.sample(&drive(&plan, hot_order, |_, _| {}).await?, 201)?;
+        let before = stage.cpu();
+        let stats = drive(&plan, hot_order, |_, _| {}).await?;
+        let figures = stage.with_cpu(stage.sample(&stats, 201)?, before, stats.total());
+        let figures = figures.with("ms for fixed work", host_milliseconds());
         eprintln!("minute {minute}: {figures}");
         if [1, SOAK_MINUTES / 2, SOAK_MINUTES].contains(&minute) {
             sample = sample.with(
