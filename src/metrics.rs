@@ -24,7 +24,6 @@ pub struct Metrics {
     responses: [Counter; 5],
     pub connections: Gauge,
     pub group_size: Histogram,
-    pub queue_depth: Gauge,
     pub version_conflicts: Counter,
     pub expiry_lag: Gauge<f64, AtomicU64>,
     registry: Registry,
@@ -68,11 +67,6 @@ impl Default for Metrics {
                 "group_size",
                 "Requests per commit",
                 Histogram::new(exponential_buckets(1.0, 2.0, 12))
-            ),
-            queue_depth: register!(
-                "queue_depth",
-                "Requests waiting for a group",
-                Gauge::default()
             ),
             version_conflicts: register!(
                 "version_conflicts",

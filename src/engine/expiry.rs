@@ -3,68 +3,97 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Engine;
-use crate::domain::{Answer, Command, Problem, Transition};
+use super::task::{LockKey, Task};
+use crate::domain::{Command, Map, Transition};
 use crate::store::orders;
-use crate::txlock::{LockError, LockRequest};
+use crate::txlock::{GroupRequest, LockError, LockRequest};
 
-const PAUSE: Duration = Duration::from_millis(200);
-/// Half a group, so that buyers share each commit of a large sweep.
+const PAUSE: Duration = Duration::from_millis(100);
+/// Less than a group, so that buyers share each commit of a large sweep.
 const STEP: usize = 1_000;
-/// Leaves room in the queue for buyers.
-const MOST_DEFERRED: usize = 4 * STEP;
+const HOLDS_MAX: i64 = 1_000_000;
+const BUSY_CHECK: Duration = Duration::from_millis(10);
 /// Only saves instances from doing the same work; two sweeps at once are safe.
 const SWEEP_KEY: &str = "inventory-expire-holds";
 
-/// The orders that were handed to the engine, and the wait for their answers.
-type Sweep = (Vec<Uuid>, JoinHandle<Result<Vec<Answer>, Problem>>);
-
 pub async fn run(engine: Arc<Engine>, shutdown: CancellationToken) {
     let sweeping = async {
-        let mut deferred = Vec::new();
+        let mut sweeper = Sweeper {
+            engine: &engine,
+            waiting: Map::default(),
+        };
         loop {
-            if !step(&engine, &mut deferred).await.unwrap_or(false) {
-                sleep(PAUSE).await;
-            }
+            // The event sequencer reports a database that is away.
+            let _ = sweeper.sweep().await;
+            sleep(PAUSE).await;
         }
     };
     shutdown.run_until_cancelled(sweeping).await;
 }
 
-/// Returns whether more holds may be overdue. A sweep that waits for a busy SKU is left to
-/// itself in `deferred`, so that other SKUs' holds still expire.
-async fn step(engine: &Arc<Engine>, deferred: &mut Vec<Sweep>) -> Result<bool, Problem> {
-    deferred.retain(|(_, sweep)| !sweep.is_finished());
-    let skipped: Vec<Uuid> = deferred.iter().flat_map(|(ids, _)| ids).copied().collect();
-    let pool = &engine.database.writes;
-    let (ids, lag) = pool
-        .run(async |db| orders::overdue(db, &skipped, STEP as i64).await)
-        .await?;
-    engine.metrics.expiry_lag.set(lag);
-    if ids.is_empty() || skipped.len() >= MOST_DEFERRED {
-        return Ok(false);
+struct Sweeper<'a> {
+    engine: &'a Engine,
+    /// Overdue holds that need a busy key. They are left out, so that all others still expire.
+    waiting: Map<Uuid, LockKey>,
+}
+
+impl Sweeper<'_> {
+    async fn sweep(&mut self) -> sqlx::Result<()> {
+        let engine = self.engine;
+        let overdue = async |db: &mut _| orders::overdue(db, HOLDS_MAX).await;
+        let (mut ids, lag) = engine.database.writes.run(overdue).await?;
+        engine.metrics.expiry_lag.set(lag);
+        self.waiting.retain(|_, key| engine.writes.is_busy(key));
+        ids.retain(|id| !self.waiting.contains_key(id));
+        for ids in ids.chunks(STEP) {
+            let step = async |_lease| {
+                self.expire(ids).await;
+                Ok::<_, LockError>(())
+            };
+            if engine
+                .locks
+                .run(LockRequest::new([SWEEP_KEY]), step)
+                .await
+                .is_err()
+            {
+                break;
+            }
+        }
+        Ok(())
     }
-    let sweep = async |_lease| {
-        let expire = |id: &Uuid| Command::Order(*id, Transition::Expire).into();
-        let (engine, requests) = (engine.clone(), ids.iter().map(expire).collect());
-        let mut sweep = tokio::spawn(async move { engine.submit_all(requests).await });
-        let may_go_on = match timeout(PAUSE, &mut sweep).await {
-            Ok(ended) => matches!(ended, Ok(Ok(answers)) if answers.iter().all(Answer::is_success)),
-            Err(_) => {
-                deferred.push((ids.clone(), sweep));
-                true
+
+    /// Returns when the holds have expired, or when one of their keys turns out to be busy.
+    async fn expire(&mut self, ids: &[Uuid]) {
+        let Engine {
+            planner, writes, ..
+        } = self.engine;
+        let requests = ids
+            .iter()
+            .map(|id| Command::Order(*id, Transition::Expire).into());
+        let planned = planner.plan(requests.collect()).await;
+        let mut tasks: Vec<Task> = Vec::new();
+        for (id, task) in ids.iter().zip(planned) {
+            let Ok(task) = task else { continue };
+            let busy = task.keys().into_iter().find(|key| writes.is_busy(key));
+            match busy {
+                Some(key) => drop(self.waiting.insert(*id, key)),
+                None => tasks.push(task),
+            }
+        }
+        let keys = foldhash::HashSet::from_iter(tasks.iter().flat_map(Task::keys));
+        let meets_busy_key = async {
+            while !keys.iter().any(|key| writes.is_busy(key)) {
+                sleep(BUSY_CHECK).await;
             }
         };
-        Ok::<_, LockError>(may_go_on && ids.len() == STEP)
-    };
-    Ok(engine
-        .locks
-        .run(LockRequest::new([SWEEP_KEY]), sweep)
-        .await
-        .unwrap_or(false))
+        tokio::select! {
+            _ = self.engine.run(tasks) => {}
+            () = meets_busy_key => {}
+        }
+    }
 }

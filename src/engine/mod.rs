@@ -1,20 +1,16 @@
-//! Runs commands: group commit over the lock and the transaction, and hold expiry.
+//! Runs commands through group commit, the lock and the transaction, and expires holds.
 
-mod backlog;
+mod cache;
+mod execute;
 mod expiry;
-mod group;
-mod group_commit;
-mod intake;
-mod job;
-mod lane;
 mod levels;
-mod memory;
 mod planner;
-mod settle;
 mod stack;
+mod task;
 mod thread;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -23,14 +19,13 @@ use tokio_util::task::TaskTracker;
 
 pub use thread::WriteThread;
 
-use self::group_commit::{GroupCommit, GroupCommitLayer};
-use self::job::Courier;
-use self::memory::Memory;
 use self::planner::Planner;
-use crate::domain::{Answer, Key, Problem, Request};
+use self::stack::Stack;
+use self::task::{Task, WorkError};
+use crate::domain::{Answer, Code, IdempotencyKey, Outcome, Problem, Request};
 use crate::metrics::Metrics;
 use crate::store::Database;
-use crate::txlock::Locks;
+use crate::txlock::{GroupCommit, GroupError, Locks};
 
 pub struct Engine {
     pub database: Database,
@@ -38,7 +33,8 @@ pub struct Engine {
     pub metrics: Arc<Metrics>,
     /// Wakes the one task that waits for this instance to commit events.
     pub committed: Arc<Notify>,
-    writes: GroupCommit,
+    planner: Planner,
+    writes: GroupCommit<Task>,
     runtime: Handle,
 }
 
@@ -52,28 +48,24 @@ impl Engine {
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
     ) -> Arc<Self> {
-        let (metrics, committed) = (Arc::<Metrics>::default(), Arc::<Notify>::default());
-        let courier = Courier {
-            metrics: metrics.clone(),
-            runtime: Handle::current(),
-        };
-        let _on_the_write_thread = thread.runtime.enter();
-        let groups = GroupCommitLayer {
-            planner: Planner {
-                pool: database.writes.clone(),
-                memory: Memory::default(),
-            },
-            courier,
-            tasks: tasks.clone(),
+        let runtime = thread.runtime.clone();
+        let stack = Stack {
+            pool: database.writes.clone(),
+            cache: Default::default(),
+            metrics: Arc::default(),
+            committed: Arc::default(),
         };
         let engine = Arc::new(Self {
-            writes: stack::build(groups, locks.clone(), committed.clone()),
-            runtime: thread.runtime.clone(),
+            metrics: stack.metrics.clone(),
+            committed: stack.committed.clone(),
+            planner: Planner::new(&stack.pool, &stack.cache, &runtime),
+            writes: stack.build(locks.clone(), runtime.clone()),
+            runtime,
             database,
             locks,
-            metrics,
-            committed,
         });
+        tasks.spawn(engine.writes.stopped());
+        let _on_the_write_thread = thread.runtime.enter();
         tasks.spawn(expiry::run(engine.clone(), shutdown.clone()));
         tasks.spawn(levels::run(engine.clone(), shutdown.clone()));
         engine
@@ -88,26 +80,73 @@ impl Engine {
             .unwrap_or(false)
     }
 
+    /// Requests that are waiting or running.
+    pub fn queue_depth(&self) -> usize {
+        self.writes.unanswered()
+    }
+
     /// The idempotency key `key` of `client`, bound to `request`.
     pub fn key(
         &self,
         client: &str,
         key: &str,
         request: &impl serde::Serialize,
-    ) -> Result<Key, Problem> {
-        Key::derive(&self.database.installation.key_secret, client, key, request)
+    ) -> Result<IdempotencyKey, Problem> {
+        IdempotencyKey::derive(&self.database.installation.key_secret, client, key, request)
     }
 
     pub async fn submit(&self, request: Request) -> Answer {
-        let answer = self
-            .submit_all(vec![request])
-            .await
-            .and_then(|mut answers| answers.pop().ok_or_else(Problem::outcome_unknown));
-        answer.unwrap_or_else(Answer::from)
+        let (kind, since) = (request.command.kind(), Instant::now());
+        match self.planner.plan_from_cache(request) {
+            Ok(task) => self.answer(kind, since, self.writes.submit_one(task).await),
+            Err(request) => {
+                // Boxed, so that the future of a plain order stays small.
+                let answers = Box::pin(self.submit_all(vec![*request])).await;
+                let answer =
+                    answers.and_then(|mut all| all.pop().ok_or_else(Problem::outcome_unknown));
+                answer.unwrap_or_else(Answer::from)
+            }
+        }
     }
 
-    /// Runs up to 1,000 requests in order, and gives their answers in that order.
+    /// Runs up to 1,000 requests in order, and gives their answers in that order. It fails as a
+    /// whole if there was room for none of them.
     pub async fn submit_all(&self, requests: Vec<Request>) -> Result<Vec<Answer>, Problem> {
-        self.writes.submit(requests).await
+        let mut tasks = Vec::with_capacity(requests.len());
+        let planned = self.planner.plan(requests).await.into_iter();
+        let refusals = Vec::from_iter(planned.map(|task| task.map(|task| tasks.push(task)).err()));
+        let mut answers = self.run(tasks).await.into_iter();
+        let in_order = refusals
+            .into_iter()
+            .filter_map(|refusal| refusal.map(Answer::from).or_else(|| answers.next()));
+        let answers = Vec::from_iter(in_order);
+        let is_overloaded = |answer: &Answer| answer.code == Some(Code::Overloaded);
+        if !answers.is_empty() && answers.iter().all(is_overloaded) {
+            return Err(Problem::overloaded());
+        }
+        Ok(answers)
+    }
+
+    async fn run(&self, tasks: Vec<Task>) -> Vec<Answer> {
+        let kinds = Vec::from_iter(tasks.iter().map(|task| task.request.command.kind()));
+        let since = Instant::now();
+        let results = kinds.into_iter().zip(self.writes.submit(tasks).await);
+        results
+            .map(|(kind, result)| self.answer(kind, since, result))
+            .collect()
+    }
+
+    fn answer(
+        &self,
+        kind: usize,
+        since: Instant,
+        result: Result<Outcome, GroupError<WorkError>>,
+    ) -> Answer {
+        let answer = result.map_or_else(
+            |error| Problem::from(error).into(),
+            |outcome| outcome.answer(),
+        );
+        self.metrics.count_command(kind, &answer, since.elapsed());
+        answer
     }
 }

@@ -1,174 +1,121 @@
-//! The write path, as a tower stack.
+//! The write path, as a tower stack of the toolkit's three layers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tower::{ServiceBuilder, ServiceExt};
+use tower::ServiceBuilder;
 
-use super::group::{Group, Setback};
-use super::group_commit::{GroupCommit, GroupCommitLayer};
-use super::memory::Memory;
-use super::settle::{Settled, Unsettled, settle};
-use crate::domain::{Answer, Code, Problem, Sku};
+use super::cache::StockCache;
+use super::execute::{Executed, execute_group};
+use super::task::{Task, WorkError, sql_error};
+use crate::domain::Outcome;
 use crate::metrics::Metrics;
-use crate::store::{BEGIN_WRITE, Failure, Pool, load};
+use crate::store::{BEGIN_WRITE, Failure, Pool};
 use crate::txlock::{
-    Error, InTransaction, LockLayer, LockRequest, Locks, NotApplied, TransactionLayer,
-    Transactions, TxOptions,
+    Blame, Error, Group, GroupCommit, GroupCommitLayer, GroupOptions, GroupRequest, InTransaction,
+    LockLayer, Locks, NotApplied, TransactionLayer, Transactions, TxOptions,
 };
 
-const KEY_PREFIX: &str = "inventory-deduct-";
-/// While no other instance sells the same SKUs, groups share one acquisition for this long.
-const LINGER: Duration = Duration::from_millis(20);
 /// A retry locks its rows, so it can only lose again to a request with the same idempotency key.
 const ATTEMPTS: u32 = 4;
 
 /// What the work inside a transaction shares with the rest of the instance.
 #[derive(Clone)]
-struct Shared {
-    pool: Pool,
-    memory: Memory,
-    metrics: Arc<Metrics>,
-    committed: Arc<Notify>,
+pub struct Stack {
+    pub pool: Pool,
+    pub cache: StockCache,
+    pub metrics: Arc<Metrics>,
+    pub committed: Arc<Notify>,
 }
 
-pub fn build(groups: GroupCommitLayer, locks: Locks, committed: Arc<Notify>) -> GroupCommit {
-    let shared = Shared {
-        pool: groups.planner.pool.clone(),
-        memory: groups.planner.memory.clone(),
-        metrics: groups.courier.metrics.clone(),
-        committed,
-    };
-    let options = TxOptions {
-        begin: BEGIN_WRITE.into(),
-        keep_connections: 2,
-        begin_timeout: Duration::from_secs(3),
-        work_timeout: Duration::from_secs(5),
-        end_timeout: Duration::from_secs(5),
-    };
-    let transactions = Transactions::with_options(shared.pool.0.clone(), options);
-    let memory = shared.memory.clone();
-    let keys = move |group: &Arc<Group>| {
-        let keys = group
-            .skus
-            .iter()
-            .map(|sku| [KEY_PREFIX, sku.as_str()].concat());
-        let is_shared = memory.lock().other_writer.happened();
-        LockRequest::new(keys)
-            .wait(group.patience)
-            .linger(if is_shared { Duration::ZERO } else { LINGER })
-    };
-    let for_work = shared.clone();
-    let once_per_group = ServiceBuilder::new()
-        .layer(LockLayer::new(locks, keys))
-        .layer(TransactionLayer::new(transactions).retry(ATTEMPTS, is_conflict))
-        .service_fn(move |call| for_work.clone().work(call));
-    ServiceBuilder::new()
-        .layer(groups)
-        .service_fn(move |group: Arc<Group>| {
-            let (shared, call) = (
-                shared.clone(),
-                once_per_group.clone().oneshot(group.clone()),
-            );
-            call.or_else(move |error| async move { Err(shared.diagnose(error, &group).await) })
-        })
-}
-
-fn is_conflict(error: &Unsettled) -> bool {
-    match error {
-        Unsettled::Stale | Unsettled::KeyInUse => true,
-        Unsettled::Sql(error) => Failure::of(error) == Failure::Conflict,
-        Unsettled::CatalogueBusy | Unsettled::Broken(_) => false,
+impl Stack {
+    pub fn build(self, locks: Locks, runtime: Handle) -> GroupCommit<Task> {
+        let mut groups = GroupOptions::default();
+        let tune = |name: &str| {
+            std::env::var(name)
+                .ok()
+                .and_then(|v| v.parse::<usize>().ok())
+        };
+        groups.groups_max = tune("T_GROUPS").unwrap_or(groups.groups_max);
+        groups.parallel_weight = tune("T_WEIGHT").unwrap_or(groups.parallel_weight);
+        groups.group_weight_max = tune("T_MAX").unwrap_or(groups.group_weight_max);
+        groups.parallel_delay =
+            tune("T_DELAY").map_or(groups.parallel_delay, |ms| Duration::from_millis(ms as u64));
+        let options = TxOptions {
+            begin: BEGIN_WRITE.into(),
+            keep_connections: groups.groups_max,
+            begin_timeout: Duration::from_secs(3),
+            work_timeout: Duration::from_secs(5),
+            end_timeout: Duration::from_secs(5),
+        };
+        let transactions = Transactions::with_options(self.pool.0.clone(), options);
+        let (ahead, for_errors) = (transactions.clone(), self.clone());
+        let lock_request = move |group: &Group<Task>| {
+            ahead.begin_ahead();
+            group.lock_request()
+        };
+        ServiceBuilder::new()
+            .layer(GroupCommitLayer::new(groups).run_on(runtime))
+            .map_err(move |error| for_errors.note_failure(error))
+            .layer(LockLayer::new(locks, lock_request))
+            .layer(TransactionLayer::new(transactions).retry(ATTEMPTS, WorkError::is_conflict))
+            .service_fn(move |call| self.clone().work(call))
     }
-}
 
-impl Shared {
-    async fn work(self, call: InTransaction<Arc<Group>>) -> Result<Vec<Answer>, Unsettled> {
-        let InTransaction {
-            request: group,
-            tx,
-            lease,
-            ..
-        } = call;
-        if !lease.is_uncontended() {
-            group.call_latecomers().await;
-        }
-        let settled = settle(
-            &mut *tx.connection().await?,
-            &group,
-            &self.memory,
-            tx.attempt() > 1,
-        )
-        .await;
-        let Settled {
-            answers,
+    async fn work(self, call: InTransaction<Group<Task>>) -> Result<Vec<Outcome>, WorkError> {
+        let executed = execute_group(&call, &self.cache).await;
+        let Executed {
+            outcomes,
             stocks,
             has_events,
-        } = settled.inspect_err(|error| match error {
-            Unsettled::Stale => {
-                self.metrics.version_conflicts.inc();
-                self.memory.lock().other_writer.note();
+        } = executed.map_err(|error| self.note_conflict(error, call.tx.attempt()))?;
+        let size = outcomes.len();
+        call.tx.after_commit(async move {
+            self.cache.lock().replace(stocks);
+            if size > 0 {
+                self.metrics.group_size.observe(size as f64);
             }
-            Unsettled::KeyInUse => self.memory.lock().repeated_key.note(),
-            _ => {}
-        })?;
-        tx.after_commit(async move {
-            self.memory.lock().remember(stocks);
             if has_events {
                 self.committed.notify_one();
             }
             Ok(())
         });
-        Ok(answers)
+        Ok(outcomes)
     }
 
-    async fn diagnose(&self, error: Error<Unsettled>, group: &Group) -> Setback {
-        let error = match error {
-            Error::Busy(keys) => {
-                let skus = keys
-                    .iter()
-                    .filter_map(|key| Sku::new(key.strip_prefix(KEY_PREFIX)?).ok());
-                return Setback::Busy(skus.collect());
+    fn note_conflict(&self, error: WorkError, attempt: u32) -> WorkError {
+        match &error {
+            WorkError::Stale => {
+                self.metrics.version_conflicts.inc();
+                self.cache.lock().other_writer.set();
             }
-            Error::NotApplied(NotApplied::LeaseLost) => return Setback::Busy(Vec::new()),
-            Error::Inner(Unsettled::CatalogueBusy) => return Setback::CatalogueBusy,
-            Error::Inner(Unsettled::Broken(error)) => return Setback::Rejected(error.into()),
-            Error::Inner(error) if is_conflict(&error) => return Setback::Stuck,
-            Error::Inner(Unsettled::Sql(error)) if Failure::of(&error) == Failure::Locked => {
-                return match self
-                    .pool
-                    .run(async |db| load::locked_by_others(db, &group.skus).await)
-                    .await
-                {
-                    Ok(skus) if !skus.is_empty() => Setback::Busy(skus),
-                    _ => Setback::Stuck,
-                };
+            WorkError::KeyInUse => self.cache.lock().repeated_key.set(),
+            // The next attempt finds out which rows, and goes on without them.
+            WorkError::Sql(error) if attempt == 1 && Failure::of(error) == Failure::Locked => {
+                return WorkError::RowLocked;
             }
-            other => other,
-        };
-        tracing::warn!(%error, requests = group.tasks().count(), "a group failed");
-        // After a failover, the rows may have a different past.
-        self.memory.lock().stocks.clear();
-        let not_applied = Code::Unavailable
-            .because("the database did not take this request; nothing was changed");
-        match error {
-            Error::Unknown(_) => Setback::Failed(Problem::outcome_unknown()),
-            Error::Inner(Unsettled::Sql(error))
-            | Error::NotApplied(NotApplied::RolledBack(error))
-                if Failure::of(&error) == Failure::Rejected =>
-            {
-                Setback::Rejected(error.into())
-            }
-            Error::NotApplied(NotApplied::Panicked) => Setback::Rejected(
-                Code::InternalError
-                    .because("the service failed on this request; nothing was changed"),
-            ),
-            _ => {
-                self.pool.discard_idle();
-                Setback::Failed(not_applied)
-            }
+            _ => {}
         }
+        error
+    }
+
+    fn note_failure(&self, error: Error<WorkError>) -> Error<WorkError> {
+        let blame = Task::blame(&error);
+        let is_retried = matches!(
+            error,
+            Error::Busy(_) | Error::NotApplied(NotApplied::LeaseLost)
+        );
+        if !is_retried && blame != Blame::BlockedRequest {
+            tracing::warn!(%error, "a group failed");
+        }
+        if !is_retried && blame == Blame::Server {
+            // After a failover, the rows may have a different past.
+            self.cache.lock().stocks.clear();
+            self.pool.discard_idle();
+            sql_error(&error).inspect(|error| self.pool.note_failure(error));
+        }
+        error
     }
 }

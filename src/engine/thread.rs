@@ -1,6 +1,6 @@
 //! The write path's own thread.
 //!
-//! A group makes five round trips, one after another. On the HTTP runtime, each reply would wait
+//! A group makes its round trips one after another. On the HTTP runtime, each reply would wait
 //! its turn behind hundreds of connections while Postgres sat idle.
 
 use tokio::runtime::{Builder, Handle};

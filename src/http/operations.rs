@@ -140,6 +140,8 @@ async fn events_status(app: &App, role: Role) -> Result<events::Status, Problem>
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn get_metrics(app: State, Admin(client): Admin) -> Result<Response, Problem> {
     let mut snapshot = Registry::with_prefix("stocklock");
+    let depth = ConstGauge::new(app.engine.queue_depth() as i64);
+    snapshot.register("queue_depth", "Requests that are waiting or running", depth);
     let stats = app.engine.locks.stats();
     for (name, help, count) in [
         (

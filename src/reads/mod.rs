@@ -1,56 +1,53 @@
 //! Reads that many clients make at once.
 
-mod coalesce;
 mod stock;
 
+use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use self::coalesce::Coalesced;
-use self::stock::{StockJson, stocks};
-use crate::domain::{Map, Problem, Sku, to_json};
-use crate::store::{Pool, WriteFault, load};
+use self::stock::stocks;
+use crate::domain::{Answer, Map, Order, Problem, Sku, to_json};
+use crate::store::{Pool, SharedQuery, WriteFault, load};
 
 pub struct Lookups {
-    stocks: Coalesced<Sku, StockJson>,
-    orders: Coalesced<Uuid, String>,
-    /// Readiness needs no key, so a flood of checks must not become a flood of queries.
-    write_fault: Coalesced<(), WriteFault>,
+    stocks: SharedQuery<Sku, Answer>,
+    orders: SharedQuery<Uuid, Order>,
+    /// Readiness needs no API key, so a flood of checks must not become a flood of queries.
+    write_fault: SharedQuery<(), WriteFault>,
 }
 
 impl Lookups {
     pub fn spawn(pool: &Pool) -> Self {
+        let runtime = &Handle::current();
         Self {
-            stocks: Coalesced::spawn(pool.clone(), stocks),
-            orders: Coalesced::spawn(pool.clone(), orders),
-            write_fault: Coalesced::spawn(pool.clone(), write_fault),
+            stocks: SharedQuery::new(pool, runtime, stocks),
+            orders: SharedQuery::new(pool, runtime, orders),
+            write_fault: SharedQuery::new(pool, runtime, write_fault),
         }
     }
 
-    pub async fn stock(&self, sku: &Sku) -> Result<StockJson, Problem> {
-        self.stocks
-            .get(sku.clone())
-            .await?
+    pub async fn stock(&self, sku: &Sku) -> Result<Answer, Problem> {
+        let found = self.stocks.get(sku.clone()).await?;
+        found
+            .get(sku)
+            .cloned()
             .ok_or_else(|| Problem::no_such_sku(sku))
     }
 
     pub async fn write_fault(&self) -> Result<Option<WriteFault>, Problem> {
-        self.write_fault.get(()).await
+        Ok(self.write_fault.get(()).await?.get(&()).copied())
     }
 
     pub async fn order(&self, id: Uuid) -> Result<String, Problem> {
-        self.orders
-            .get(id)
-            .await?
-            .ok_or_else(Problem::no_such_order)
+        let found = self.orders.get(id).await?;
+        Ok(to_json(
+            &found.get(&id).ok_or_else(Problem::no_such_order)?.view(),
+        ))
     }
 }
 
-async fn orders(pool: Pool, ids: Vec<Uuid>) -> sqlx::Result<Map<Uuid, String>> {
-    let orders = pool.run(async |db| load::orders(db, &ids).await).await?;
-    Ok(orders
-        .into_iter()
-        .map(|(id, order)| (id, to_json(&order.view())))
-        .collect())
+pub async fn orders(pool: Pool, ids: Vec<Uuid>) -> sqlx::Result<Map<Uuid, Order>> {
+    pool.run(async |db| load::orders(db, &ids).await).await
 }
 
 async fn write_fault(pool: Pool, _: Vec<()>) -> sqlx::Result<Map<(), WriteFault>> {

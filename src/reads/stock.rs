@@ -3,10 +3,8 @@
 use crate::domain::{Answer, Map, Sku};
 use crate::store::{Pool, load};
 
-/// A SKU's body and `ETag`, made once for all who asked.
-pub type StockJson = Answer;
-
-pub async fn stocks(pool: Pool, skus: Vec<Sku>) -> sqlx::Result<Map<Sku, StockJson>> {
+/// Each SKU's body and `ETag`, made once for all who asked.
+pub async fn stocks(pool: Pool, skus: Vec<Sku>) -> sqlx::Result<Map<Sku, Answer>> {
     let mut stocks = Map::default();
     pool.run(async |db| load::stocks_and_pools(db, &mut stocks, &skus, load::Rows::Read).await)
         .await?;

@@ -16,7 +16,7 @@ pub(super) use synchronous_commit;
 ///
 /// - The idle timeout ends the row locks of a frozen instance, and the TCP timeout those of one
 ///   that froze while a large result was on its way.
-/// - The short lock timeout lets a group set aside the requests that need a busy row.
+/// - The short lock timeout lets a group go on without the requests that need a locked row.
 /// - A plan is made once, perhaps while a table is empty, so it must not be allowed to scan that
 ///   table, or to loop over it for each element of an array.
 pub const BEGIN_WRITE: &str = concat!(
@@ -25,7 +25,7 @@ pub const BEGIN_WRITE: &str = concat!(
     "; \
     SET LOCAL idle_in_transaction_session_timeout = 2500; \
     SET LOCAL tcp_user_timeout = 2500; \
-    SET LOCAL lock_timeout = 100; \
+    SET LOCAL lock_timeout = 50; \
     SET LOCAL plan_cache_mode = force_generic_plan; \
     SET LOCAL enable_seqscan = off; \
     SET LOCAL enable_nestloop = off; \

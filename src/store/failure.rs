@@ -36,23 +36,27 @@ impl Failure {
             _ => Self::Unavailable,
         }
     }
-}
 
-/// The cause goes to the log: a client learns nothing about the database.
-impl From<sqlx::Error> for Problem {
-    fn from(error: sqlx::Error) -> Self {
-        tracing::warn!(%error, "a database call failed");
-        let (code, cause) = match (Failure::of(&error), error) {
-            (Failure::Rejected, sqlx::Error::Database(_)) => (
+    /// What to tell a client, who learns nothing about the database.
+    pub fn problem(error: &sqlx::Error) -> Problem {
+        let (code, cause) = match (Self::of(error), error) {
+            (Self::Rejected, sqlx::Error::Database(_)) => (
                 Code::Rejected,
                 "a rule in the database refuses this request",
             ),
-            (Failure::Rejected, _) => (Code::InternalError, "a stored row is damaged"),
+            (Self::Rejected, _) => (Code::InternalError, "a stored row is damaged"),
             _ => (
                 Code::Unavailable,
                 "the database could not serve this request",
             ),
         };
         code.because(format!("{cause}; nothing was changed"))
+    }
+}
+
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        tracing::warn!(%error, "a database call failed");
+        Failure::problem(&error)
     }
 }

@@ -28,12 +28,6 @@ pub async fn clock(db: &mut PgConnection) -> sqlx::Result<Time> {
         .await
 }
 
-pub async fn is_writable(db: &mut PgConnection) -> sqlx::Result<bool> {
-    sqlx::query_scalar("SELECT NOT current_setting('transaction_read_only')::bool")
-        .fetch_one(db)
-        .await
-}
-
 pub async fn stocks(db: &mut PgConnection, skus: &[Sku], rows: Rows) -> sqlx::Result<Vec<Stock>> {
     if skus.is_empty() {
         return Ok(Vec::new());
@@ -50,6 +44,16 @@ pub async fn stocks(db: &mut PgConnection, skus: &[Sku], rows: Rows) -> sqlx::Re
             " FROM stock WHERE sku = ANY($1) ORDER BY sku FOR UPDATE"
         ),
     };
+    sqlx::query_as(sql).bind(skus).fetch_all(db).await
+}
+
+/// Locks and reads those of the rows that no other transaction has locked.
+pub async fn free_stocks(db: &mut PgConnection, skus: &[Sku]) -> sqlx::Result<Vec<Stock>> {
+    let sql = concat!(
+        "SELECT ",
+        stock_columns!(),
+        " FROM stock WHERE sku = ANY($1) FOR UPDATE SKIP LOCKED"
+    );
     sqlx::query_as(sql).bind(skus).fetch_all(db).await
 }
 
@@ -107,6 +111,12 @@ pub async fn lock_catalogue(db: &mut PgConnection) -> sqlx::Result<()> {
     lock.execute(db).await.map(drop)
 }
 
+/// As [`lock_catalogue`], but returns false instead of waiting.
+pub async fn try_lock_catalogue(db: &mut PgConnection) -> sqlx::Result<bool> {
+    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)").bind(CATALOGUE_LOCK);
+    lock.fetch_one(db).await
+}
+
 /// The SKUs that draw or choose from any of `sources`.
 pub async fn dependents(db: &mut PgConnection, sources: &[Sku]) -> sqlx::Result<Vec<Stock>> {
     if sources.is_empty() {
@@ -122,17 +132,6 @@ pub async fn dependents(db: &mut PgConnection, sources: &[Sku]) -> sqlx::Result<
                 WHERE rules ?| '{draws_from,choose_from}' AND stock_sources(rules) ? source OFFSET 0) AS found))"
     );
     sqlx::query_as(sql).bind(sources).fetch_all(db).await
-}
-
-/// Those of `skus` whose rows another transaction has locked.
-pub async fn locked_by_others(db: &mut PgConnection, skus: &[Sku]) -> sqlx::Result<Vec<Sku>> {
-    sqlx::query_scalar(
-        "SELECT sku FROM stock WHERE sku = ANY($1)
-         EXCEPT SELECT sku FROM (SELECT sku FROM stock WHERE sku = ANY($1) FOR SHARE SKIP LOCKED) AS free",
-    )
-    .bind(skus)
-    .fetch_all(db)
-    .await
 }
 
 pub async fn orders(db: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<Map<Uuid, Order>> {

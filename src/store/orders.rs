@@ -56,20 +56,13 @@ pub async fn list(
         .collect()
 }
 
-/// Held orders whose time has come, the longest overdue first, but for `skipped`.
-/// Also gives the seconds by which the first of all is overdue.
-pub async fn overdue(
-    db: &mut PgConnection,
-    skipped: &[Uuid],
-    limit: i64,
-) -> sqlx::Result<(Vec<Uuid>, f64)> {
+/// Held orders whose time has come, the longest overdue first, and by how many seconds that one is.
+pub async fn overdue(db: &mut PgConnection, limit: i64) -> sqlx::Result<(Vec<Uuid>, f64)> {
     sqlx::query_as(
-        "WITH overdue AS NOT MATERIALIZED (
-            SELECT id, expires_at FROM receipts WHERE status = 'held' AND expires_at <= now())
-         SELECT array(SELECT id FROM overdue WHERE id NOT IN (SELECT unnest($1)) ORDER BY expires_at LIMIT $2),
-            coalesce((SELECT date_part('epoch', now() - min(expires_at)) FROM overdue), 0)",
+        "SELECT coalesce(array_agg(id ORDER BY expires_at), '{}'), coalesce(date_part('epoch', now() - min(expires_at)), 0)
+         FROM (SELECT id, expires_at FROM receipts WHERE status = 'held' AND expires_at <= now()
+               ORDER BY expires_at LIMIT $1) AS overdue",
     )
-    .bind(skipped)
     .bind(limit)
     .fetch_one(db)
     .await

@@ -125,6 +125,13 @@ impl<R: GroupRequest> Group<R> {
 }
 
 impl<R: GroupRequest> InTransaction<Group<R>> {
+    /// The group's keys, without those that the lock layer found busy.
+    pub fn locked_keys(&self) -> Vec<&R::Key> {
+        let busy: HashSet<&String> = self.lease.busy_keys().iter().collect();
+        let is_locked = |key: &&R::Key| busy.is_empty() || !busy.contains(&key.to_string());
+        self.request.keys().iter().filter(is_locked).collect()
+    }
+
     /// As [`Group::requests`], without those that need a key which the lock layer found busy.
     pub fn requests(&self) -> Vec<Arc<R>> {
         self.request.park_named(self.lease.busy_keys());

@@ -106,7 +106,8 @@ async fn relay(
                 let size @ 1.. = read? else { return Ok(()) };
                 state.exchanges.fetch_add(std::mem::take(&mut answered).into(), SeqCst);
                 server.write_all(&request[..size]).await?;
-                if request[..size].ends_with(b"COMMIT\0") && state.loses_a_commit_reply.swap(false, SeqCst) {
+                let is_commit = request[..size].ends_with(b"COMMIT\0") || request[..size].windows(8).any(|it| it == b"; COMMIT");
+                if is_commit && state.loses_a_commit_reply.swap(false, SeqCst) {
                     return server.read(&mut reply).await.map(drop);
                 }
             }

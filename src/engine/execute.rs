@@ -1,0 +1,189 @@
+//! The work inside a group's transaction: load, decide, write.
+//!
+//! The first attempt usually reads nothing. It assumes that the cached rows are current and that
+//! the idempotency keys are new, and the write checks both. A retry assumes nothing.
+
+use std::sync::Arc;
+
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+use super::cache::StockCache;
+use super::task::{LockKey, Task, WorkError};
+use crate::domain::{Decision, Map, Outcome, Sku, Stock, WorkingSet, decide};
+use crate::store::load::{self, Rows};
+use crate::store::{Failure, Write};
+use crate::txlock::{Group, InTransaction};
+
+type Call = InTransaction<Group<Task>>;
+
+#[derive(Default)]
+pub struct Executed {
+    pub outcomes: Vec<Outcome>,
+    /// The rows as they are once the transaction commits.
+    pub stocks: Map<Sku, Stock>,
+    pub has_events: bool,
+}
+
+pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, WorkError> {
+    let db = &mut *call.tx.connection().await?;
+    let is_retry = call.tx.attempt() > 1;
+    let reads_first = is_retry
+        || call.request.waits()
+        || call.request.keys().contains(&LockKey::Catalogue)
+        || cache.lock().other_writer.is_recent();
+    let locked = match reads_first {
+        true => Some(lock_rows(db, call, cache).await?),
+        false => None,
+    };
+    let tasks = call.requests();
+    if tasks.is_empty() {
+        return Ok(Executed::default());
+    }
+    let mut set = load_rows(db, &tasks, locked, cache, is_retry).await?;
+    let requests = tasks.iter().map(|task| &task.request);
+
+    let knows_keys = is_retry || cache.lock().repeated_key.is_recent();
+    if knows_keys {
+        let ids = Vec::from_iter(requests.clone().filter_map(|request| Some(request.key?.id)));
+        set.receipts = load::receipts(db, &ids).await?;
+        if !set.receipts.is_empty() {
+            cache.lock().repeated_key.set();
+        }
+    }
+
+    let Decision { outcomes, changes } = match decide(&mut set, requests.clone()) {
+        Ok(decision) => decision,
+        // Cached rows may contradict the ones that were read.
+        Err(_) if !is_retry => return Err(WorkError::Stale),
+        Err(error) => return Err(error.into()),
+    };
+
+    if !knows_keys {
+        // An outcome that stores no receipt would not run into the one that its key may have.
+        let unstored = requests
+            .zip(&outcomes)
+            .filter(|(_, outcome)| !outcome.is_final());
+        let ids = Vec::from_iter(unstored.filter_map(|(request, _)| Some(request.key?.id)));
+        if !load::receipts(db, &ids).await?.is_empty() {
+            return Err(WorkError::KeyInUse);
+        }
+    }
+    if !outcomes.iter().all(Outcome::is_replay) {
+        match Write::new(&set, &changes, set.stocks.values())?
+            .run(db)
+            .await
+        {
+            Ok(true) => {}
+            Ok(false) => return Err(WorkError::Stale),
+            Err(error) if Failure::of(&error) == Failure::Conflict => {
+                return Err(WorkError::KeyInUse);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(Executed {
+        outcomes,
+        stocks: set.stocks,
+        has_events: changes.event_count > 0,
+    })
+}
+
+/// Locks and reads the rows of the group's keys, and parks those that another transaction holds.
+async fn lock_rows(
+    db: &mut PgConnection,
+    call: &Call,
+    cache: &StockCache,
+) -> sqlx::Result<Map<Sku, Stock>> {
+    let (group, keys) = (&call.request, call.locked_keys());
+    let waits = group.waits() && call.tx.attempt() == 1;
+    if keys.contains(&&LockKey::Catalogue) {
+        if waits {
+            load::lock_catalogue(db).await?;
+        } else if !load::try_lock_catalogue(db).await? {
+            group.park([&LockKey::Catalogue]);
+        }
+    }
+    let mut skus = Vec::from_iter(keys.iter().filter_map(|key| key.sku()).cloned());
+    let stocks = match waits {
+        true => load::stocks(db, &skus, Rows::Locked).await?,
+        false => load::free_stocks(db, &skus).await?,
+    };
+    let stocks: Map<Sku, Stock> = load::by_sku(stocks).collect();
+    cache.lock().compare(&stocks);
+
+    skus.retain(|sku| !waits && !stocks.contains_key(sku));
+    let busy = load::stocks(db, &skus, Rows::Read).await?;
+    if !busy.is_empty() {
+        cache.lock().other_writer.set();
+        group.park(&Vec::from_iter(
+            busy.into_iter().map(|stock| LockKey::Sku(stock.sku)),
+        ));
+    }
+    Ok(stocks)
+}
+
+/// `locked` has the stock rows if they were read first.
+async fn load_rows(
+    db: &mut PgConnection,
+    tasks: &[Arc<Task>],
+    locked: Option<Map<Sku, Stock>>,
+    cache: &StockCache,
+    is_retry: bool,
+) -> sqlx::Result<WorkingSet> {
+    let requests = tasks.iter().map(|task| &task.request);
+    let mut set = WorkingSet::default();
+    let mut skus: Vec<Sku>;
+    if is_retry {
+        let ids: Vec<Uuid> = requests
+            .clone()
+            .filter_map(|request| request.command.order_id())
+            .collect();
+        set.orders = load::orders(db, &ids).await?;
+        skus = requests
+            .clone()
+            .flat_map(|request| set.skus_of(&request.command))
+            .collect();
+    } else {
+        let planned = tasks.iter().filter_map(|task| task.order.as_deref());
+        set.orders = planned.map(|order| (order.id, order.clone())).collect();
+        skus = tasks.iter().flat_map(|task| &task.skus).cloned().collect();
+        let cached = &cache.lock().stocks;
+        let unknown = tasks.iter().flat_map(|task| &task.unknown_skus);
+        skus.extend(unknown.filter(|sku| cached.contains_key(sku)).cloned());
+    }
+    skus.sort_unstable();
+    skus.dedup();
+
+    // Rows that the plan did not foresee have no lock key. The version check guards them.
+    let rows = match locked {
+        Some(mut locked) => {
+            set.stocks
+                .extend(skus.iter().filter_map(|sku| locked.remove_entry(sku)));
+            Rows::Locked
+        }
+        None => {
+            let cached = &cache.lock().stocks;
+            set.stocks.extend(load::by_sku(
+                skus.iter()
+                    .filter_map(|sku| cached.get(sku).cloned())
+                    .collect(),
+            ));
+            Rows::Read
+        }
+    };
+    load::stocks_and_pools(db, &mut set.stocks, &skus, rows).await?;
+
+    let is_exact = requests
+        .clone()
+        .any(|request| request.command.needs_exact_time());
+    let estimate = cache.lock().now().filter(|_| !is_exact);
+    set.now = match estimate {
+        Some(now) => now,
+        None => load::clock(db)
+            .await
+            .inspect(|now| cache.lock().set_clock(*now))?,
+    };
+    load::related_rows(db, &mut set, requests).await?;
+    Ok(set)
+}
