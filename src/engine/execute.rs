@@ -79,6 +79,10 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
             Err(error) if Failure::of(&error) == Failure::Conflict => {
                 return Err(WorkError::KeyInUse);
             }
+            // An order that changed after it was planned can make a counter negative.
+            Err(error) if !is_retry && Failure::of(&error) == Failure::Rejected => {
+                return Err(WorkError::Stale);
+            }
             Err(error) => return Err(error.into()),
         }
     }

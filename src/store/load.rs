@@ -107,13 +107,18 @@ pub fn by_sku(stocks: Vec<Stock>) -> impl Iterator<Item = (Sku, Stock)> {
 
 /// Keeps others from adding SKUs, pools or members until this transaction ends.
 pub async fn lock_catalogue(db: &mut PgConnection) -> sqlx::Result<()> {
-    let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(CATALOGUE_LOCK);
+    let lock =
+        sqlx::query("SELECT pg_advisory_xact_lock($1 # hashtextextended(current_schema(), 0))")
+            .bind(CATALOGUE_LOCK);
     lock.execute(db).await.map(drop)
 }
 
 /// As [`lock_catalogue`], but returns false instead of waiting.
 pub async fn try_lock_catalogue(db: &mut PgConnection) -> sqlx::Result<bool> {
-    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)").bind(CATALOGUE_LOCK);
+    let lock = sqlx::query_scalar(
+        "SELECT pg_try_advisory_xact_lock($1 # hashtextextended(current_schema(), 0))",
+    )
+    .bind(CATALOGUE_LOCK);
     lock.fetch_one(db).await
 }
 

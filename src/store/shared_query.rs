@@ -64,7 +64,7 @@ impl<K: Shareable + Clone + Ord, V: Shareable> SharedQuery<K, V> {
             keys.sort_unstable();
             keys.dedup();
             query(pool.clone(), keys)
-                .map_ok(move |found| vec![Arc::new(found); lookups.len()])
+                .map_ok(move |found| std::iter::repeat_n(Arc::new(found), lookups.len()).collect())
                 .inspect_err(|error| tracing::warn!(%error, "a database call failed"))
                 .map_err(Error::Inner)
         };

@@ -52,7 +52,7 @@ export class Service {
    */
   constructor(folder, args, settings) {
     const { PATH, HOME, XDG_DATA_HOME } = process.env;
-    const defaults = { STOCKLOCK_LISTEN: "127.0.0.1:0", STOCKLOCK_LOG: "error" };
+    const defaults = { STOCKLOCK_LISTEN: "127.0.0.1:0", STOCKLOCK_LOG: "error", STOCKLOCK_DRAIN_SECONDS: "0" };
     const env = { PATH, HOME, XDG_DATA_HOME, ...defaults, ...settings };
     this.folder = folder;
     this.child = spawn(BINARY, args, { cwd: folder, env, stdio: ["ignore", "pipe", "inherit"] });

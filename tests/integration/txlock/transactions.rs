@@ -191,7 +191,10 @@ async fn sqlx_begin_is_a_savepoint_inside_and_a_transaction_afterwards() {
 async fn it_works_through_pgbouncer() {
     let (direct, url) = notes_database().await;
     let pooler = PgBouncer::start(servers::shared_postgres().await).await;
-    let pool = PgPool::connect(&pooler.pooled(&url)).await.unwrap();
+    let options: sqlx::postgres::PgConnectOptions = pooler.pooled(&url).parse().unwrap();
+    let pool = PgPool::connect_with(options.extra_float_digits(None))
+        .await
+        .unwrap();
     let transactions = Transactions::with_options(pool, keeping());
     let work = async |n| {
         transactions
