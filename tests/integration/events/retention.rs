@@ -1,5 +1,9 @@
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
+use stocklock::store::Database;
+use stocklock::store::receipts::prune_keys;
 
 use super::support::*;
 use crate::servers::{PgBouncer, eventually, shared_postgres};
@@ -155,4 +159,34 @@ async fn a_key_that_had_an_effect_is_kept_also_behind_pgbouncer() {
     .await;
     assert_eq!(send_all().await, [true, true, true, true, true, false]);
     assert_eq!(api.counters("gig").await, [15, 11, 0, 4, 0]);
+}
+
+#[tokio::test]
+async fn of_a_releases_keys_only_those_surely_without_effect_can_go() {
+    let deployment = Deployment::new().await;
+    // A connection of its own, as a dump changes the search path.
+    let mut db = deployment.db.acquire().await.unwrap().detach();
+    let dump = sqlx::raw_sql(include_str!("../../releases/0.1.0/database.sql"));
+    dump.execute(&mut db).await.unwrap();
+    let database = Database::open(&deployment.database_url, 2).await.unwrap();
+    let stored = async || -> Vec<(i16, String)> {
+        let sql = "SELECT answer_status, answer FROM receipts WHERE status IS NULL ORDER BY seq";
+        sqlx::query_as(sql).fetch_all(&deployment.db).await.unwrap()
+    };
+    let mut expected = stored().await;
+    let before = expected.len();
+    let signs_of_effect = ["; the sale is paused", "hold_expired", "invalid_state"];
+    expected.retain(|(status, body)| {
+        *status != 409 || signs_of_effect.iter().any(|sign| body.contains(sign))
+    });
+    assert!(expected.len() < before && expected.iter().any(|(status, _)| *status == 409));
+
+    deployment
+        .sql("UPDATE receipts SET created_at = '2000-01-01'")
+        .await;
+    while prune_keys(&database.writes, Duration::from_secs(1))
+        .await
+        .unwrap()
+    {}
+    assert_eq!(stored().await, expected);
 }
