@@ -1,10 +1,14 @@
 //! A busy SKU or a damaged row affects only the requests that need it.
 
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::{Postgres, Transaction};
 
 use crate::servers::eventually;
-use crate::support::{Deployment, one_instance};
+use crate::support::{Api, Deployment, Reply, count_status, one_instance, rush};
 
 async fn lock_row(deployment: &Deployment, sku: &str) -> Transaction<'static, Postgres> {
     let mut holder = deployment.db.begin().await.unwrap();
@@ -55,11 +59,18 @@ async fn a_batch_keeps_its_order_round_a_busy_sku() {
 #[tokio::test]
 async fn holds_expire_while_another_sku_is_busy() {
     let (deployment, api) = one_instance().await;
-    for sku in ["busy", "free"] {
-        api.create(sku, 1).await;
+    for (sku, batches, count) in [("busy", 5, 1_000), ("free", 1, 1)] {
+        api.create(sku, batches * count as i64).await;
         let hold =
             json!({"items": [{"sku": sku, "quantity": 1}], "hold_seconds": 600, "reference": sku});
-        api.post("/v1/orders", hold).await.expect(201);
+        for batch in 0..batches {
+            api.post(
+                "/v1/orders/batch",
+                orders(&format!("{sku}{batch}"), count, &hold),
+            )
+            .await
+            .expect(200);
+        }
     }
     let holder = lock_row(&deployment, "busy").await;
     let expire = |sku| {
@@ -75,11 +86,10 @@ async fn holds_expire_while_another_sku_is_busy() {
         api.counters("free").await[1] == 1
     })
     .await;
-    // The first was still waiting, and had not been given up.
-    assert!(!api.get("/metrics").await.text.contains("overloaded"));
+    api.buy("free", 1).await.expect(201);
     holder.rollback().await.unwrap();
-    eventually("the first hold ends", async || {
-        api.counters("busy").await[1] == 1
+    eventually("the first holds end", async || {
+        api.counters("busy").await[1] == 5_000
     })
     .await;
 }
@@ -96,11 +106,107 @@ async fn an_unreadable_row_fails_only_its_own_requests() {
         .await;
     assert_eq!(statuses(&reply["results"]), [201, 500, 201]);
     let path = |n: usize| ["/v1/stock/gig", "/v1/stock/bad"][n % 2];
-    for (n, reply) in crate::support::rush(100, |n| api.get(path(n)))
-        .await
-        .iter()
-        .enumerate()
-    {
+    for (n, reply) in rush(100, |n| api.get(path(n))).await.iter().enumerate() {
         assert_eq!(reply.status, [200, 500][n % 2]);
     }
+}
+
+async fn create_many(api: &Api, count: usize) {
+    let file = (0..count).fold("sku,total\n".to_owned(), |file, n| {
+        file + &format!("sku-{n},1000000\n")
+    });
+    let request = api
+        .request(Method::POST, "/v1/imports/stock")
+        .header("content-type", "text/csv");
+    Reply::to(request.body(file)).await.expect(200);
+}
+
+fn orders(name: &str, count: usize, order: &Value) -> Value {
+    let keyed = |n| {
+        let mut order = order.clone();
+        order["idempotency_key"] = json!(format!("{name}-{n}"));
+        order
+    };
+    json!({"orders": (0..count).map(keyed).collect::<Vec<_>>()})
+}
+
+fn cart(skus: impl Iterator<Item = String>) -> Value {
+    json!({"items": skus.map(|sku| json!({"sku": sku, "quantity": 1})).collect::<Vec<_>>()})
+}
+
+#[tokio::test]
+async fn a_free_sku_sells_while_orders_wait_for_many_locked_rows() {
+    let (deployment, api) = one_instance().await;
+    create_many(&api, 10_000).await;
+    api.create("free", 100).await;
+    let lock = "BEGIN; SELECT FROM stock WHERE sku <> 'free' FOR UPDATE";
+    let holder = deployment.db.begin_with(lock).await.unwrap();
+    let waiting = join_all((0..200).map(async |n| {
+        tokio::time::sleep(Duration::from_millis(5 * n)).await;
+        api.buy(&format!("sku-{}", n * 50), 1).await
+    }));
+    let meanwhile = async {
+        eventually(
+            "all wait, and the free SKU has sold throughout",
+            async || {
+                api.post("/v1/stock/free/adjustments", json!({"delta": 1}))
+                    .await
+                    .expect(200);
+                api.buy("free", 1).await.expect(201);
+                api.metric("queue_depth").await == 200.0
+            },
+        )
+        .await;
+        holder.rollback().await.unwrap();
+    };
+    assert_eq!(count_status(&tokio::join!(waiting, meanwhile).0, 201), 200);
+}
+
+/// Orders are listed as they were committed, which shows the turn that the buyer got.
+async fn orders_between(deployment: &Deployment, api: &Api, batches: Vec<Value>) -> i64 {
+    api.create("free", 1).await;
+    let placed = "SELECT count(*) FROM orders";
+    let buyer = async {
+        eventually("the batches have started", async || {
+            deployment.count(placed).await > 0
+        })
+        .await;
+        let before = deployment.count(placed).await;
+        let order = api.buy("free", 1).await.expect(201);
+        let earlier = format!(
+            "{placed} WHERE seq < (SELECT seq FROM orders WHERE id = '{}')",
+            order["id"].as_str().unwrap()
+        );
+        deployment.count(&earlier).await - before
+    };
+    let sent = join_all(
+        batches
+            .into_iter()
+            .map(|batch| api.post("/v1/orders/batch", batch)),
+    );
+    tokio::join!(sent, buyer).1
+}
+
+#[tokio::test]
+async fn a_buyer_does_not_wait_behind_large_batches() {
+    let (deployment, api) = one_instance().await;
+    create_many(&api, 800).await;
+    let of_own_skus =
+        |batch: usize| cart((0..100).map(move |n| format!("sku-{}", 100 * batch + n)));
+    let batches = (0..8).map(|batch| orders(&batch.to_string(), 200, &of_own_skus(batch)));
+    assert!(orders_between(&deployment, &api, batches.collect()).await < 800);
+}
+
+#[tokio::test]
+async fn a_buyer_does_not_wait_behind_orders_that_draw_from_many_pools() {
+    let (deployment, api) = one_instance().await;
+    create_many(&api, 100).await;
+    let pools = &cart((0..100).map(|n| format!("sku-{n}")))["items"];
+    let bundle = |n| json!({"sku": format!("bundle-{n}"), "total": 100, "draws_from": pools});
+    assert_eq!(
+        count_status(&rush(100, |n| api.post("/v1/stock", bundle(n))).await, 201),
+        100
+    );
+    let batch = orders("pools", 100, &cart((0..100).map(|n| format!("bundle-{n}"))));
+    assert!(orders_between(&deployment, &api, vec![batch]).await < 50);
 }

@@ -18,6 +18,7 @@ macro_rules! suite {
             suite!(@tests $backend:
                 holders_exclude_each_other_on_overlapping_keys
                 busy_lists_the_keys_of_others_and_keeps_none
+                skipping_busy_keys_takes_all_the_others
                 waiters_are_served_in_order
                 an_owner_enters_its_own_lock
                 the_watchdog_renews_until_max_hold
@@ -111,6 +112,19 @@ async fn busy_lists_the_keys_of_others_and_keeps_none(on: Deployment) {
     touch(&mine, queue_for(&["a", "b", "c", "d"]))
         .await
         .unwrap();
+}
+
+async fn skipping_busy_keys_takes_all_the_others(on: Deployment) {
+    let (theirs, mine) = (on.client(), on.client());
+    let other = Holder::start(&theirs, queue_for(&["b"])).await;
+    let partial = Holder::start(&mine, LockRequest::new(["c", "b", "a"]).skip_busy()).await;
+    assert_eq!(partial.lease.busy_keys(), ["b"]);
+    let refused = touch(&theirs, LockRequest::new(["a", "c"]).skip_busy()).await;
+    assert!(matches!(refused, Err(LockError::Busy(_))), "{refused:?}");
+    partial.release().await;
+    crate::servers::eventually("its keys are free", async || is_free(&theirs, "a").await).await;
+    assert!(!is_free(&mine, "b").await);
+    other.release().await;
 }
 
 async fn waiters_are_served_in_order(on: Deployment) {

@@ -4,6 +4,7 @@ mod actions;
 mod backends;
 mod conformance;
 mod example;
+mod groups;
 mod layers;
 mod linger;
 mod nesting;
