@@ -11,6 +11,7 @@ mod front;
 mod gate;
 mod openapi;
 mod operations;
+mod order_list;
 mod orders;
 mod paging;
 mod respond;
@@ -86,6 +87,7 @@ fn routes() -> Routes {
     Routes::new()
         .merge(stock::routes())
         .merge(orders::routes())
+        .merge(order_list::routes())
         .merge(batch::routes())
         .merge(bulk::routes())
         .merge(events::routes())

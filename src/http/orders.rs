@@ -1,23 +1,20 @@
 //! The order routes.
 
 use serde::Deserialize;
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::auth::{Admin, Checkout};
-use super::extract::{Id, Json, OptionalJson, OrderPath, Query};
-use super::paging::{Limit, Page, position};
+use super::extract::{Id, Json, OptionalJson, OrderPath};
 use super::write::{OptionalKey, RequiredKey, submit};
 use super::{Routes, State};
 use crate::domain::{
-    Answer, Command, Confirmation, Extension, Label, NewOrder, OrderView, Problem, Refund,
-    Shipping, Status, Transition,
+    Answer, Command, Confirmation, Extension, NewOrder, OrderView, Problem, Refund, Shipping,
+    Transition,
 };
-use crate::store::orders;
 
 pub fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(place_order, list_orders))
+        .routes(routes!(place_order))
         .routes(routes!(get_order))
         .routes(routes!(confirm_order))
         .routes(routes!(extend_order))
@@ -40,55 +37,6 @@ async fn place_order(
     Json(new): Json<NewOrder>,
 ) -> Answer {
     submit(app.0, client, Some(key.0), Command::Place(new)).await
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct OrderQuery {
-    #[param(value_type = Option<String>)]
-    customer: Option<Label>,
-    #[param(value_type = Option<String>)]
-    reference: Option<Label>,
-    #[param(inline)]
-    status: Option<Status>,
-    after: Option<String>,
-    #[serde(default)]
-    #[param(value_type = i64, minimum = 1, maximum = 1000, default = 100)]
-    limit: Limit,
-}
-
-/// List orders
-#[utoipa::path(get, path = "/v1/orders", tag = "orders", security(("api_key" = ["admin"])),
-    params(OrderQuery),
-    responses((status = 200, description = "Orders, oldest first", body = Page<OrderView>)))]
-async fn list_orders(
-    app: State,
-    _: Admin,
-    Query(query): Query<OrderQuery>,
-) -> Result<Answer, Problem> {
-    let OrderQuery {
-        customer,
-        reference,
-        status,
-        after,
-        limit,
-    } = query;
-    let filter = orders::Filter {
-        customer,
-        reference,
-        status,
-        after: position(after.as_deref())?,
-    };
-    let reads = &app.engine.database.reads;
-    let found = reads
-        .run(async |db| orders::list(db, &filter, limit.to_fetch()).await)
-        .await?;
-    Ok(limit.page(
-        &found,
-        |(_, order)| order.view(),
-        |(place, _)| place.to_string(),
-    ))
 }
 
 /// Read an order
