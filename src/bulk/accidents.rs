@@ -1,10 +1,13 @@
 //! New SKUs that are more likely a spreadsheet's doing than the user's wish.
 
+use foldhash::HashSet;
 use sqlx::PgConnection;
 
-use super::columns::SKU;
-use super::sheet::{Faults, Row};
-use crate::domain::{Code, Sku, WorkingSet};
+use super::cells::is_rounded_number;
+use super::columns::{LOCATION, SKU};
+use super::report::Fault;
+use super::sheet::Row;
+use crate::domain::{Map, Sku, WorkingSet};
 use crate::store::stock;
 
 const SUM_LABELS: [&str; 9] = [
@@ -19,19 +22,31 @@ const SUM_LABELS: [&str; 9] = [
     "suma",
 ];
 
-pub async fn find(db: &mut PgConnection, rows: &[Row], books: &WorkingSet) -> sqlx::Result<Faults> {
-    let new = rows
-        .iter()
-        .filter(|row| !books.stocks.contains_key(&row.sku));
-    let skus: Vec<&Sku> = new.clone().map(|row| &row.sku).collect();
-    let lookalikes = stock::lookalikes(db, &skus).await?;
-    let mut faults = Faults::default();
-    for Row { number, sku, .. } in new {
-        // A file that has both spellings means both.
-        let twin = lookalikes
-            .get(sku)
-            .filter(|twin| !books.stocks.contains_key(twin));
-        let detail = if let Some(twin) = twin {
+/// Takes the rows that would create such a SKU out of `rows`.
+pub async fn take(
+    db: &mut PgConnection,
+    rows: &mut Vec<&Row>,
+    set: &WorkingSet,
+) -> sqlx::Result<Vec<Fault>> {
+    let is_new = |sku: &Sku| !set.stocks.contains_key(sku);
+    let mut named: HashSet<&Sku> = HashSet::default();
+    for row in rows.iter() {
+        named.extend(row.choice().into_iter().chain([&row.sku]));
+    }
+    let new: Vec<&Sku> = named.iter().copied().filter(|sku| is_new(sku)).collect();
+    let mut lookalikes = stock::lookalikes(db, &new).await?;
+    // A file that has both spellings means both.
+    lookalikes.retain(|_, twin| !named.contains(twin));
+    let members = set
+        .stocks
+        .values()
+        .flat_map(|stock| &stock.rules.choose_from);
+    let unnamed = members.filter(|member| !named.contains(member));
+    let by_lower_case: Map<String, &Sku> =
+        unnamed.map(|it| (it.as_str().to_lowercase(), it)).collect();
+
+    let of_sku = |sku: &Sku| {
+        Some(if let Some(twin) = lookalikes.get(sku) {
             format!(
                 "{sku} differs from the SKU {twin} only in leading zeros or in how accents or spaces are encoded: spell it the same, or create it through the API"
             )
@@ -40,20 +55,31 @@ pub async fn find(db: &mut PgConnection, rows: &[Row], books: &WorkingSet) -> sq
         } else if is_sum_label(sku.as_str()) {
             format!("{sku} looks like a row of sums: delete it, or create the SKU through the API")
         } else {
-            continue;
+            return None;
+        })
+    };
+    // A second spelling of a location would put its units on sale twice.
+    let of_location = |sku: &Sku| {
+        let twin = by_lower_case.get(&sku.as_str().to_lowercase())?;
+        Some(format!(
+            "{sku} differs from the SKU {twin} only in letter case: spell it the same, or create it through the API"
+        ))
+    };
+    let mut faults = Vec::new();
+    rows.retain(|row| {
+        let skus = row.choice().into_iter().chain([&row.sku]);
+        let in_sku = skus.filter(|sku| is_new(sku)).find_map(of_sku);
+        let is_new_member = row.choice().is_some() && is_new(&row.sku);
+        let found = in_sku
+            .map(|detail| (SKU, detail))
+            .or_else(|| Some((LOCATION, is_new_member.then(|| of_location(&row.sku))??)));
+        let Some((column, detail)) = found else {
+            return true;
         };
-        faults.add(*number, SKU, Code::InvalidRequest, detail);
-    }
+        faults.push(Fault::invalid(row.number, Some(&row.sku), column, detail));
+        false
+    });
     Ok(faults)
-}
-
-/// Whether `text` is what a spreadsheet makes of a long number, such as `4.00638E+12`.
-fn is_rounded_number(text: &str) -> bool {
-    let digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
-    let parts = text
-        .split_once("E+")
-        .filter(|(_, exponent)| digits(exponent));
-    parts.is_some_and(|(mantissa, _)| mantissa.splitn(2, ['.', ',']).all(digits))
 }
 
 fn is_sum_label(text: &str) -> bool {

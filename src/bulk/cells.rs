@@ -1,8 +1,9 @@
 //! Single cells, as people and spreadsheets write them. What could mean two things is refused.
 
 use chrono::DateTime;
+use serde::Serialize;
 
-use crate::domain::{Draw, Multiple, Sku, Time};
+use crate::domain::{CountedAt, Draw, Multiple, Sku, Time, Total, to_json};
 
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// A spreadsheet that expects another separator starts a cell after each of these.
@@ -31,8 +32,16 @@ pub fn unguard(cell: &str) -> String {
         .collect()
 }
 
-pub fn sku(cell: &str) -> Result<Sku, String> {
-    Sku::new(&unguard(cell))
+pub fn text(cell: &str) -> Result<String, String> {
+    Ok(unguard(cell))
+}
+
+/// Another system's file may have versions of its own, such as `v2`, which say nothing here.
+pub fn version(cell: &str) -> Result<Option<i64>, String> {
+    // A spreadsheet may have grouped the digits, and a version has no decimals.
+    let is_mark = |c: char| c.is_whitespace() || matches!(c, ',' | '.' | '\'' | '’');
+    let plain = formatted_number(cell.trim()).ok();
+    Ok(plain.or_else(|| cell.replace(is_mark, "").parse().ok()))
 }
 
 pub fn number<T: TryFrom<i64, Error = String>>(cell: &str) -> Result<Option<T>, String> {
@@ -40,12 +49,28 @@ pub fn number<T: TryFrom<i64, Error = String>>(cell: &str) -> Result<Option<T>, 
     if cell.is_empty() {
         return Ok(None);
     }
-    T::try_from(cell.parse().or_else(|_| formatted_number(cell))?).map(Some)
+    let number = cell.parse().or_else(|_| formatted_number(cell))?;
+    T::try_from(number)
+        .map(Some)
+        .map_err(|why| format!("is {number}, and {why}"))
+}
+
+/// A number of units, unless the cell says that there is none.
+pub fn units(cell: &str) -> Result<Option<Total>, String> {
+    if cell.trim().eq_ignore_ascii_case("not stocked") {
+        return Ok(None);
+    }
+    number(cell.trim_start().trim_start_matches('\''))
 }
 
 /// Reads `1 200`, `1'200`, `1,200,000`, `1.200,00` and `12.0`.
 fn formatted_number(cell: &str) -> Result<i64, String> {
     let not_whole = || format!("{cell:?} is not a whole number");
+    if is_rounded_number(cell) {
+        return Err(format!(
+            "{cell:?} may have been rounded: write all its digits"
+        ));
+    }
     let mut whole = cell;
     if let Some((before, after)) = cell.rsplit_once(['.', ',']) {
         let mark = &cell[before.len()..=before.len()];
@@ -74,6 +99,15 @@ fn formatted_number(cell: &str) -> Result<i64, String> {
         .fold(first.to_owned(), |digits, group| digits + group)
         .parse()
         .map_err(|_| not_whole())
+}
+
+/// Whether `text` is what a spreadsheet makes of a long number, such as `4.00638E+12`.
+pub fn is_rounded_number(text: &str) -> bool {
+    let digits = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+    let parts = text
+        .split_once("E+")
+        .filter(|(_, exponent)| digits(exponent));
+    parts.is_some_and(|(mantissa, _)| mantissa.splitn(2, ['.', ',']).all(digits))
 }
 
 pub fn flag(cell: &str) -> Result<Option<bool>, String> {
@@ -112,6 +146,28 @@ pub fn time(cell: &str) -> Result<Option<Time>, String> {
     }
 }
 
+pub fn counted_at(cell: &str) -> Result<Option<CountedAt>, String> {
+    if cell.trim().eq_ignore_ascii_case("now") {
+        return Ok(Some(CountedAt::Now));
+    }
+    Ok(time(cell)?.map(CountedAt::Time))
+}
+
+pub fn list<T: Serialize>(items: &[T]) -> String {
+    let json = items.first().map(|_| guard(&to_json(&items)));
+    json.unwrap_or_default()
+}
+
+/// The JSON list of the API, or just the name of one member.
+pub fn members(cell: &str) -> Result<Vec<Sku>, String> {
+    match unguard(cell).as_str() {
+        "" => Ok(Vec::new()),
+        list if list.starts_with('[') => serde_json::from_str(list)
+            .map_err(|error| format!(r#"must be a list like ["mug@berlin","mug@paris"]: {error}"#)),
+        member => Ok(vec![Sku::new(member)?]),
+    }
+}
+
 /// The JSON list of the API, or just the name of one pool.
 pub fn draws(cell: &str) -> Result<Vec<Draw>, String> {
     match unguard(cell).as_str() {
@@ -129,7 +185,6 @@ pub fn draws(cell: &str) -> Result<Vec<Draw>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Total;
 
     #[test]
     fn numbers_are_read_only_when_they_have_one_meaning() {

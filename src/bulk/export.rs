@@ -47,12 +47,15 @@ fn render(listing: &Listing, is_first: bool) -> csv::Result<Vec<u8>> {
     let mut file = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)
         .from_writer(&mut bytes);
+    let columns = COLUMNS
+        .iter()
+        .filter_map(|column| Some((column.name, column.write?)));
     if is_first {
-        file.write_record(COLUMNS.iter().map(|column| column.name))?;
+        file.write_record(columns.clone().map(|(name, _)| name))?;
     }
     for stock in &listing.stocks {
         let view = stock.view(&listing.pools);
-        file.write_record(COLUMNS.iter().map(|column| (column.write)(&view)))?;
+        file.write_record(columns.clone().map(|(_, write)| write(&view)))?;
     }
     file.flush()?;
     drop(file);

@@ -3,129 +3,103 @@
 //! A first pass without locks finds the faults and the rows that change. Only those rows are
 //! then locked, decided again and written, so sales of the others go on.
 
-use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
-use sqlx::{Connection, Executor, PgConnection};
-use utoipa::ToSchema;
+use std::time::Duration;
 
-use super::accidents;
-use super::columns::SKU;
-use super::sheet::{self, Faults, Row, Sheet};
-use crate::domain::{
-    BrokenInvariant, Changes, Code, Decision, Imported, LastCount, Map, Outcome, Problem, Request,
-    Sku, Success, WorkingSet, decide,
-};
+use encoding_rs::Encoding;
+use sqlx::{Connection, Executor, PgConnection};
+
+use super::columns::ON_HAND;
+use super::pass::{self, Failed, Pass};
+use super::report::{Report, RowNote, refuse_unless_skipped};
+use super::sheet::{self, Row, Sheet};
+use super::{Options, accidents};
+use crate::domain::{Changes, Code, Imported, LastCount, Map, Problem, Sku, WorkingSet};
 use crate::store::load::{self, Rows};
 use crate::store::{BEGIN_WRITE, Database, Write};
 
-/// Rows per statement. Bounds the size of an outbox row, and of a pause for other tasks.
-const CHUNK: usize = 2_000;
-const LONGEST: std::time::Duration = std::time::Duration::from_secs(300);
-
-#[derive(Clone, Copy)]
-pub struct Options {
-    dry_run: bool,
-    encoding: &'static Encoding,
-}
-
-impl Options {
-    /// The charset is UTF-8 unless named. A byte order mark in the file overrides it.
-    pub fn new(dry_run: bool, charset: Option<&str>) -> Result<Self, Problem> {
-        let charset = charset.unwrap_or("utf-8");
-        let unknown =
-            || Code::UnsupportedMediaType.because(format!("{charset:?} is not a known charset"));
-        Ok(Self {
-            dry_run,
-            encoding: Encoding::for_label(charset.as_bytes()).ok_or_else(unknown)?,
-        })
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = ImportReport)]
-pub struct Report {
-    pub dry_run: bool,
-    pub rows: usize,
-    pub created: usize,
-    pub updated: usize,
-    pub unchanged: usize,
-    /// Columns that are unknown, or that hold live counters.
-    pub ignored_columns: Vec<String>,
-}
+const LONGEST: Duration = Duration::from_secs(300);
+const MOST_ATTEMPTS: usize = 5;
+/// Compiling a query over a large array takes longer than running it.
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
 
 pub async fn import(
     database: &Database,
     file: impl AsRef<[u8]> + Send + 'static,
+    encoding: &'static Encoding,
     options: Options,
 ) -> Result<Report, Problem> {
-    let parsing = tokio::task::spawn_blocking(move || parse(file.as_ref(), options.encoding));
-    let Sheet {
-        mut rows,
-        ignored_columns,
-    } = parsing.await.map_err(|_| Problem::overloaded())??;
-    // Pools come before the SKUs that draw from them, wherever they are in the file.
-    rows.sort_by_key(|row| row.request.command.reshapes_catalogue());
-    let total = rows.len();
+    let reading = options.clone();
+    let parsing =
+        tokio::task::spawn_blocking(move || sheet::read(file.as_ref(), encoding, &reading));
+    let Sheet { mut rows, report } = parsing.await.map_err(|_| Problem::overloaded())??;
+    // Pools come before what draws from them, and members before choices, wherever they are in the file.
+    rows.sort_by_key(|row| {
+        let patch = row.content().map(|row| &row.patch);
+        let members = patch.and_then(|patch| patch.choose_from.as_ref());
+        let pools = patch.and_then(|patch| patch.draws_from.as_ref());
+        let has_members = members.is_some_and(|members| !members.is_empty());
+        (has_members, pools.is_some_and(|pools| !pools.is_empty()))
+    });
 
     let work = async {
-        let mut connection = database.writes.connect().await?;
-        let mut decided = pass(&mut connection, &rows, Rows::Read).await?;
-        if !options.dry_run {
-            let mut results = decided.results.iter();
-            rows.retain(|_| results.next() != Some(&Imported::Unchanged));
-            for row in &rows {
-                decided.counts.remove(&row.sku);
+        for _ in 0..MOST_ATTEMPTS {
+            let mut db = database.writes.connect().await?;
+            let outcome = attempt(&mut db, &rows, &options).await;
+            let _ = db.close().await;
+            match outcome {
+                Ok(pass) => return Ok(finish(report, pass)),
+                Err(Failed::Problem(problem)) => return Err(problem),
+                Err(Failed::Contended) => {}
             }
-            decided.results = apply(&mut connection, &rows, decided.counts).await?;
         }
-        let _ = connection.close().await;
-        Ok::<_, Problem>(decided.results)
+        Err(Code::Overloaded.because("others kept the file's rows busy; nothing was imported"))
     };
-    let results = tokio::time::timeout(LONGEST, work)
+    tokio::time::timeout(LONGEST, work)
         .await
-        .map_err(|_| Problem::outcome_unknown())??;
-    let count = |wanted| results.iter().filter(|result| **result == wanted).count();
-    let created = count(Imported::Created);
-    let updated = results.len() - created - count(Imported::Unchanged);
-    Ok(Report {
-        dry_run: options.dry_run,
-        rows: total,
-        created,
-        updated,
-        unchanged: total - created - updated,
-        ignored_columns,
-    })
+        .map_err(|_| Problem::outcome_unknown())?
 }
 
-#[derive(Default)]
-struct Decided {
-    /// One per row.
-    results: Vec<Imported>,
-    counts: Map<Sku, LastCount>,
-}
-
-fn parse(file: &[u8], encoding: &'static Encoding) -> Result<Sheet, Problem> {
-    let (text, encoding, has_errors) = encoding.decode(file);
-    if has_errors || text.contains('\0') {
-        return Err(Code::InvalidRequest.because(format!(
-            "the file is not {} text: save it as CSV UTF-8, or name its charset, such as windows-1252",
-            encoding.name()
-        )));
+async fn attempt<'a>(
+    db: &mut PgConnection,
+    rows: &'a [Row],
+    options: &Options,
+) -> Result<Pass<'a>, Failed> {
+    let mut rows: Vec<&Row> = rows.iter().collect();
+    let mut reading = db.begin_with(BEGIN_READ).await?;
+    let set = pass::load(&mut reading, &rows, Rows::Read).await?;
+    let accidents = accidents::take(&mut reading, &mut rows, &set).await?;
+    let mut first = pass::run(&mut reading, set, &rows, Rows::Read).await?;
+    reading.rollback().await?;
+    first.faults.extend(accidents);
+    refuse_unless_skipped(&first.faults, options)?;
+    if options.dry_run {
+        return Ok(first);
     }
-    sheet::read(&text)
+
+    let results = first.results.iter();
+    let changed = results.filter(|(_, result)| *result != Imported::Unchanged);
+    let rows: Vec<&Row> = changed.map(|(row, _)| *row).collect();
+    for row in &rows {
+        first.counts.remove(&row.sku);
+    }
+    let mut second = apply(db, &rows, first.counts, options).await?;
+    second.faults.extend(first.faults);
+    Ok(second)
 }
 
 /// `counts` are those of the unchanged rows, whose times are stored without their stock rows.
-async fn apply(
+async fn apply<'a>(
     db: &mut PgConnection,
-    rows: &[Row],
+    rows: &[&'a Row],
     counts: Map<Sku, LastCount>,
-) -> Result<Vec<Imported>, Problem> {
+    options: &Options,
+) -> Result<Pass<'a>, Failed> {
     if rows.is_empty() && counts.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Pass::default());
     }
     let mut transaction = db.begin_with(BEGIN_WRITE).await?;
-    // Unlike a group, an import has nothing better to do than to wait for a row.
+    // An import waits for a row, and keeps those that it has. A group of orders gives up after a
+    // moment and lets go of its own, so the import always advances.
     transaction
         .execute("SET LOCAL lock_timeout = 10000")
         .await?;
@@ -136,96 +110,46 @@ async fn apply(
             ..Changes::default()
         };
         let write = Write::new(&WorkingSet::default(), &changes, std::iter::empty())?;
-        send(&mut transaction, Some(write)).await?;
+        pass::send(&mut transaction, Some(write)).await?;
     }
-    let decided = pass(&mut transaction, rows, Rows::Locked).await?;
+    let set = pass::load(&mut transaction, rows, Rows::Locked).await?;
+    let pass = pass::run(&mut transaction, set, rows, Rows::Locked).await?;
+    refuse_unless_skipped(&pass.faults, options)?;
     transaction.commit().await.map_err(|error| {
         tracing::warn!(%error, "an import's commit was not acknowledged");
         Problem::outcome_unknown()
     })?;
-    Ok(decided.results)
+    Ok(pass)
 }
 
-/// Decides every row. With the rows locked, it also writes them.
-async fn pass(db: &mut PgConnection, rows: &[Row], access: Rows) -> Result<Decided, Problem> {
-    let mut set = load_rows(db, rows, access).await?;
-    let mut faults = match access {
-        Rows::Read => accidents::find(db, rows, &set).await?,
-        Rows::Locked => Faults::default(),
-    };
-    let mut decided = Decided::default();
-    let mut previous = None;
-    for chunk in rows.chunks(CHUNK) {
-        let deciding = async {
-            tokio::task::yield_now().await;
-            let Decision { outcomes, changes } =
-                decide(&mut set, chunk.iter().map(|row| &row.request))?;
-            for (row, outcome) in chunk.iter().zip(outcomes) {
-                match outcome {
-                    Outcome::Succeeded(Success::Imported(result)) => decided.results.push(result),
-                    Outcome::Refused(problem) => {
-                        let column = problem.field.unwrap_or(SKU);
-                        faults.add(
-                            row.number,
-                            column,
-                            problem.code,
-                            problem.detail_without_field(),
-                        );
-                    }
-                    other => return Err(BrokenInvariant(format!("a row gave {other:?}")).into()),
-                }
+fn finish(mut report: Report, pass: Pass) -> Report {
+    for (row, result) in pass.results {
+        match result {
+            Imported::Created => report.created += 1,
+            Imported::Updated => report.updated += 1,
+            Imported::Unchanged => {}
+            Imported::Short { shortfall } => {
+                report.updated += 1;
+                report.short.push(RowNote {
+                    row: row.number,
+                    sku: Some(row.sku.clone()),
+                    column: ON_HAND.into(),
+                    code: Some(Code::BelowCommitted.name().into()),
+                    detail: format!(
+                        "{} has {shortfall} fewer units than are held or sold; the sale is paused",
+                        row.sku
+                    ),
+                    shortfall: Some(shortfall),
+                });
             }
-            let changed = changes.stocks.keys().filter_map(|sku| set.stocks.get(sku));
-            let write = (access == Rows::Locked).then(|| Write::new(&set, &changes, changed));
-            decided.counts.extend(changes.counts);
-            Ok(write.transpose()?)
-        };
-        // Postgres writes one chunk while the next is decided.
-        ((), previous) = tokio::try_join!(send(db, previous.take()), deciding)?;
+        }
     }
-    send(db, previous).await?;
-    faults.into_result().map(|()| decided)
-}
-
-async fn send(db: &mut PgConnection, write: Option<Write>) -> Result<(), Problem> {
-    if let Some(write) = write
-        && !write.run(db).await?
-    {
-        return Err(
-            Code::Unavailable.because("a row changed during the import; nothing was imported")
-        );
-    }
-    Ok(())
-}
-
-async fn load_rows(db: &mut PgConnection, rows: &[Row], access: Rows) -> sqlx::Result<WorkingSet> {
-    let mut set = WorkingSet::default();
-    let choices = rows
-        .iter()
-        .filter_map(|row| row.request.command.choice_joined());
-    let mut skus: Vec<Sku> = rows
-        .iter()
-        .map(|row| &row.sku)
-        .chain(choices)
-        .cloned()
-        .collect();
-    skus.sort_unstable();
-    skus.dedup();
-    for chunk in skus.chunks(10 * CHUNK) {
-        set.stocks
-            .extend(load::by_sku(load::stocks(db, chunk, access).await?));
-    }
-    // Pools and members are only read: the catalogue lock keeps their own links as they are.
-    let mut sources: Vec<Sku> = rows
-        .iter()
-        .flat_map(|row| set.skus_of(&row.request.command))
-        .collect();
-    sources.retain(|source| skus.binary_search(source).is_err());
-    sources.sort_unstable();
-    sources.dedup();
-    load::stocks_and_pools(db, &mut set.stocks, &sources, Rows::Read).await?;
-    set.now = load::clock(db).await?;
-    let requests: Vec<&Request> = rows.iter().map(|row| &row.request).collect();
-    load::related_rows(db, &mut set, requests.iter().copied()).await?;
-    Ok(set)
+    report.choices = pass.choices;
+    report
+        .skipped
+        .extend(pass.faults.into_iter().map(Into::into));
+    report.skipped.sort_by_key(|note| note.row);
+    report.short.sort_by_key(|note| note.row);
+    report.unchanged = report.rows - report.created - report.updated - report.skipped.len();
+    report
 }

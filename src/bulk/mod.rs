@@ -4,11 +4,23 @@ mod accidents;
 mod cells;
 mod columns;
 mod export;
+#[cfg(test)]
+mod generated_files;
+mod headings;
 mod import;
+mod layout;
+mod options;
+mod pass;
+mod records;
+mod report;
 mod sheet;
 
 pub use export::export;
-pub use import::{Options, Report, import};
+pub use import::import;
+pub use options::Options;
+pub use report::{Report, RowNote};
+pub use sheet::encoding;
 
-pub const MOST_BYTES: usize = 32 << 20;
+/// Room for an export of the most rows. It must leave some of the room that all bodies share.
+pub const MOST_BYTES: usize = 80 << 20;
 pub const MOST_ROWS: usize = 250_000;

@@ -1,17 +1,13 @@
 //! Turns the text of a file into one command per row.
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
+use encoding_rs::Encoding;
 
-use super::columns::{self, Column, SKU};
-use super::{MOST_ROWS, cells};
-use crate::domain::{Code, Command, ImportRow, Map, Problem, Request, RowError, Sku, StockPatch};
-
-const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How far down the header may be, below titles and notes.
-const HEADER_WITHIN: usize = 50;
-/// As many as a spreadsheet has.
-const MOST_COLUMNS: usize = 16_384;
-const MOST_ERRORS: usize = 100;
+use super::columns::{LOCATION, ON_HAND, SKU, Values};
+use super::layout::Layout;
+use super::report::{Fault, Report, RowNote, refuse, refuse_unless_skipped};
+use super::{MOST_ROWS, Options, cells};
+use crate::domain::{Code, Command, Count, CountedAt, ImportRow, Map, Problem, Request, Sku};
 
 pub struct Row {
     /// As a spreadsheet numbers it.
@@ -20,271 +16,221 @@ pub struct Row {
     pub request: Request,
 }
 
+impl Row {
+    pub fn new(number: u64, sku: Sku, row: ImportRow) -> Self {
+        let request = Command::Import(sku.clone(), Box::new(row)).into();
+        Self {
+            number,
+            sku,
+            request,
+        }
+    }
+
+    pub fn content(&self) -> Option<&ImportRow> {
+        match &self.request.command {
+            Command::Import(_, row) => Some(row),
+            _ => None,
+        }
+    }
+
+    /// The SKU in the row's own cell, if the row has a location.
+    pub fn choice(&self) -> Option<&Sku> {
+        self.request.command.choice_joined()
+    }
+}
+
 pub struct Sheet {
     pub rows: Vec<Row>,
-    pub ignored_columns: Vec<String>,
+    /// All that the file alone tells.
+    pub report: Report,
 }
 
-/// The faults found in a file, of which the first are kept.
-#[derive(Default)]
-pub struct Faults {
-    first: Vec<RowError>,
-    count: usize,
-}
-
-impl Faults {
-    pub fn add(&mut self, row: u64, column: &str, code: Code, detail: impl Into<String>) {
-        self.count += 1;
-        if self.first.len() < MOST_ERRORS {
-            self.first.push(RowError {
-                row,
-                column: column.into(),
-                code,
-                detail: detail.into(),
-            });
-        }
-    }
-
-    /// A file that only clashes with the live stock is a 409; any other fault makes it a 422.
-    pub fn into_result(mut self) -> Result<(), Problem> {
-        self.first.sort_by_key(|error| error.row);
-        let Some(RowError {
-            row,
-            column,
-            code,
-            detail,
-        }) = self.first.first()
-        else {
-            return Ok(());
-        };
-        let only_clashes = self.first.iter().all(|error| error.code.status() == 409);
-        let code = if only_clashes {
-            *code
-        } else {
-            Code::InvalidRequest
-        };
-        let more = if self.count > 1 {
-            format!(" (and {} more)", self.count - 1)
-        } else {
-            String::new()
-        };
-        let mut problem = code.because(format!(
-            "nothing was imported: row {row}, {column}: {detail}{more}"
-        ));
-        problem.facts.errors = self.first;
-        Err(problem)
-    }
-}
-
-pub fn read(text: &str) -> Result<Sheet, Problem> {
-    let (mut records, header) = find_header(text)?;
-    let layout = Layout::of(&header)?;
-    let (mut rows, mut faults) = (Vec::new(), Faults::default());
-    let mut first_seen: Map<Sku, u64> = Map::default();
-    let mut record = StringRecord::new();
-    while let Some(number) = records.next(&mut record) {
-        if record.iter().all(|cell| cell.trim().is_empty()) || record == header {
-            continue;
-        }
-        if rows.len() + faults.count >= MOST_ROWS {
-            return Err(Code::TooLarge.because(format!("a file may have at most {MOST_ROWS} rows")));
-        }
-        let Some((sku, patch)) = layout.read(&record, number, &mut faults) else {
-            continue;
-        };
-        let first = *first_seen.entry(sku.clone()).or_insert(number);
-        if first != number {
-            faults.add(
-                number,
-                SKU,
-                Code::InvalidRequest,
-                format!("{sku} is a duplicate of row {first}"),
-            );
-        }
-        rows.push(Row {
-            number,
-            sku: sku.clone(),
-            request: Command::Import(
-                sku,
-                Box::new(ImportRow {
-                    patch: *patch,
-                    ..ImportRow::default()
-                }),
-            )
-            .into(),
-        });
-    }
-    if records.ends_inside_quotes() {
-        faults.add(
-            records.row,
-            SKU,
-            Code::InvalidRequest,
-            "a quotation mark in this row is never closed",
-        );
-    }
-    faults.into_result()?;
-    Ok(Sheet {
-        rows,
-        ignored_columns: layout.ignored,
+/// The charset is UTF-8 unless named. A byte order mark in the file overrides it.
+pub fn encoding(charset: Option<&str>) -> Result<&'static Encoding, Problem> {
+    let charset = charset.unwrap_or("utf-8");
+    Encoding::for_label(charset.as_bytes()).ok_or_else(|| {
+        Code::UnsupportedMediaType.because(format!("{charset:?} is not a known charset"))
     })
 }
 
-/// Records with their row numbers, which count the empty lines that the CSV reader skips.
-struct Records<'a> {
-    text: &'a [u8],
-    separator: u8,
-    reader: Reader<&'a [u8]>,
-    row: u64,
-    last_start: usize,
-}
-
-impl<'a> Records<'a> {
-    fn new(text: &'a [u8], separator: u8) -> Self {
-        let reader = ReaderBuilder::new()
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text);
-        Self {
-            text,
-            separator,
-            reader,
-            row: 0,
-            last_start: 0,
+pub fn read(file: &[u8], encoding: &'static Encoding, options: &Options) -> Result<Sheet, Problem> {
+    let (text, encoding, has_errors) = encoding.decode(file);
+    if has_errors || text.contains('\0') {
+        return Err(Code::InvalidRequest.because(format!(
+            "the file is not {} text: save it as CSV UTF-8, or name its charset, such as windows-1252",
+            encoding.name()
+        )));
+    }
+    let counted_at = cells::counted_at(options.counted_at.as_deref().unwrap_or_default())
+        .map_err(|why| Code::InvalidRequest.in_field("counted_at", why))?;
+    let (layout, mut records) = Layout::find(&text, options)?;
+    let mut reader = RowReader {
+        is_of_counts: layout.is_of_counts(),
+        layout: &layout,
+        options,
+        counted_at,
+        first_rows: Map::default(),
+        repeated: Map::default(),
+        rows: Vec::new(),
+        faults: Vec::new(),
+        skipped: Vec::new(),
+    };
+    let (mut record, mut count) = (StringRecord::new(), 0);
+    while let Some(number) = records.next(&mut record)? {
+        if record.iter().all(|cell| cell.trim().is_empty()) || record == layout.header {
+            continue;
         }
+        count += 1;
+        if count > MOST_ROWS {
+            return Err(Code::TooLarge.because(format!("a file may have at most {MOST_ROWS} rows")));
+        }
+        reader.read(&record, number);
     }
-
-    fn next(&mut self, record: &mut StringRecord) -> Option<u64> {
-        let start = usize::try_from(self.reader.position().byte()).ok()?;
-        // A flexible reader of valid UTF-8 in memory has no error to give.
-        self.reader.read_record(record).ok().filter(|more| *more)?;
-        let (before, rest) = self.text.split_at_checked(start)?;
-        let breaks = rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
-        let skipped = breaks.filter(|byte| **byte == b'\n').count() as u64;
-        let ends_last_row = before.ends_with(b"\r") && rest.starts_with(b"\n");
-        self.row += 1 + skipped - u64::from(ends_last_row);
-        self.last_start = start;
-        Some(self.row)
+    // No option skips this fault, as it hides all later rows.
+    if let Some(row) = records.unclosed_row() {
+        let detail = "a quotation mark in this row is never closed";
+        reader.faults.push(Fault::invalid(row, None, SKU, detail));
+        refuse(&reader.faults)?;
     }
-
-    /// An open quote swallows the rest of a file without an error: see if it would swallow more.
-    fn ends_inside_quotes(&self) -> bool {
-        let longer = [
-            self.text.get(self.last_start..).unwrap_or_default(),
-            b"\nmore",
-        ]
-        .concat();
-        Records::new(&longer, self.separator)
-            .reader
-            .records()
-            .count()
-            == 1
-    }
+    let (rows, skipped) = reader.finish()?;
+    let report = Report {
+        dry_run: options.dry_run,
+        rows: count,
+        read_as: layout.renamed(),
+        ignored_columns: layout.ignored(),
+        skipped,
+        ..Report::default()
+    };
+    Ok(Sheet { rows, report })
 }
 
-/// The row and separator that give the most known columns, one of them the SKU.
-fn find_header(text: &str) -> Result<(Records<'_>, StringRecord), Problem> {
-    let mut best = None;
-    let mut most = 0;
-    for separator in SEPARATORS {
-        let (mut records, mut record) = (
-            Records::new(text.as_bytes(), separator),
-            StringRecord::new(),
-        );
-        for _ in 0..HEADER_WITHIN {
-            if records.next(&mut record).is_none() {
-                break;
+struct RowReader<'a> {
+    layout: &'a Layout,
+    options: &'a Options,
+    is_of_counts: bool,
+    counted_at: Option<CountedAt>,
+    first_rows: Map<Sku, u64>,
+    /// For each row whose SKU comes again, where it does.
+    repeated: Map<u64, u64>,
+    rows: Vec<Row>,
+    /// One per row at most.
+    faults: Vec<Fault>,
+    skipped: Vec<RowNote>,
+}
+
+/// A column, and what is wrong with its cell.
+type CellError = (String, String);
+
+impl RowReader<'_> {
+    fn read(&mut self, record: &StringRecord, number: u64) {
+        let (values, error) = self.values(record);
+        let names = self.names(&values);
+        let sku = names.as_ref().ok().map(|(sku, _)| sku.clone());
+        let has_quantity_fault =
+            |(column, _): &CellError| column == ON_HAND || !self.layout.has(column);
+        if self.is_of_counts && values.on_hand.is_none() && !error.iter().any(has_quantity_fault) {
+            return self.skipped.push(RowNote {
+                row: number,
+                sku,
+                column: ON_HAND.into(),
+                code: None,
+                detail: "is empty, or not stocked".into(),
+                shortfall: None,
+            });
+        }
+        let duplicate = sku.as_ref().and_then(|sku| {
+            let first = *self.first_rows.entry(sku.clone()).or_insert(number);
+            (first != number).then(|| {
+                self.repeated.entry(first).or_insert(number);
+                (SKU.into(), format!("{sku} is a duplicate of row {first}"))
+            })
+        });
+        match names.and_then(|names| error.or(duplicate).map_or(Ok(names), Err)) {
+            Ok((sku, choice)) => self
+                .rows
+                .push(Row::new(number, sku, self.row(values, choice))),
+            Err((column, detail)) => {
+                let fault = Fault::invalid(number, sku.as_ref(), &column, detail);
+                self.faults.push(fault);
             }
-            let known: Vec<&str> = record
-                .iter()
-                .take(MOST_COLUMNS)
-                .filter_map(columns::named)
-                .map(|column| column.name)
-                .collect();
-            if known.contains(&SKU) && known.len() > most.max(1) {
-                most = known.len();
-                best = Some((records, record));
-                break;
-            }
         }
     }
-    let detail = "no header row: the file needs a column named sku, and another such as total";
-    best.ok_or_else(|| Code::InvalidRequest.because(detail))
-}
 
-struct Layout {
-    /// By position; `None` where the heading is unknown.
-    columns: Vec<Option<&'static Column>>,
-    sku_position: usize,
-    ignored: Vec<String>,
-}
-
-impl Layout {
-    fn of(header: &StringRecord) -> Result<Self, Problem> {
-        if header.len() > MOST_COLUMNS {
-            return Err(
-                Code::TooLarge.because(format!("a file may have at most {MOST_COLUMNS} columns"))
-            );
-        }
-        let (mut columns, mut ignored, mut used) = (Vec::new(), Vec::new(), Vec::new());
-        for heading in header.iter().map(str::trim) {
-            let column = columns::named(heading)
-                .filter(|column| column.read.is_some() || column.name == SKU);
-            match column {
-                Some(Column { name, .. }) if used.contains(name) => {
-                    return Err(Code::InvalidRequest
-                        .because(format!("the header has the column {name} twice")));
-                }
-                Some(Column { name, .. }) => used.push(name),
-                None if heading.is_empty() => {}
-                None => ignored.push(heading.to_owned()),
-            }
-            columns.push(column);
-        }
-        let is_sku = |column: &Option<&Column>| column.is_some_and(|column| column.name == SKU);
-        Ok(Self {
-            sku_position: columns.iter().position(is_sku).unwrap_or_default(),
-            columns,
-            ignored,
-        })
-    }
-
-    fn read(
-        &self,
-        record: &StringRecord,
-        row: u64,
-        faults: &mut Faults,
-    ) -> Option<(Sku, Box<StockPatch>)> {
-        let (mut sku, mut patch) = (None, Box::<StockPatch>::default());
-        // A short row leaves the missing fields as they are.
-        for (cell, column) in record.iter().zip(&self.columns) {
-            let Some(Column { name, read, .. }) = column else {
+    /// All that can be read, and the first error.
+    fn values(&self, record: &StringRecord) -> (Values, Option<CellError>) {
+        let (mut values, mut error) = (Values::default(), None);
+        let mut has_count = false;
+        for (column, position) in &self.layout.columns {
+            // A short row leaves the missing fields as they are.
+            let (Some(cell), Some(read)) = (record.get(*position), column.read) else {
                 continue;
             };
-            let result = match read {
-                Some(read) => read(cell, &mut patch),
-                None => cells::sku(cell).map(|found| sku = Some(found)),
-            };
-            if let Err(detail) = result {
-                faults.add(row, name, Code::InvalidRequest, detail);
+            let is_empty = cell.trim().is_empty();
+            if (is_empty && self.is_of_counts) || (column.name == ON_HAND && has_count) {
+                continue;
+            }
+            has_count |= column.name == ON_HAND;
+            if let Err(detail) = read(cell, &mut values)
+                && (error.is_none() || column.name == ON_HAND)
+            {
+                error = Some((column.name.into(), detail));
             }
         }
-        if self.sku_position >= record.len() {
-            faults.add(row, SKU, Code::InvalidRequest, "is missing");
-        }
-        if record
-            .iter()
-            .skip(self.columns.len())
-            .any(|cell| !cell.trim().is_empty())
+        let width = self.layout.header.len();
+        if error.is_none()
+            && record
+                .iter()
+                .skip(width)
+                .any(|cell| !cell.trim().is_empty())
         {
             let detail = "has more cells than the header: put quotes round text or numbers that contain the separator";
-            faults.add(
-                row,
-                &format!("cell {}", self.columns.len() + 1),
-                Code::InvalidRequest,
-                detail,
-            );
+            error = Some((format!("cell {}", width + 1), detail.into()));
         }
-        Some((sku?, patch))
+        (values, error)
+    }
+
+    /// The row's SKU, and the choice that it belongs to.
+    fn names(&self, values: &Values) -> Result<(Sku, Option<Sku>), CellError> {
+        if values.sku.is_empty() {
+            return Err((SKU.into(), "is empty".into()));
+        }
+        // Shops export a SKU of digits as `'007`, so that a spreadsheet keeps it as text.
+        let is_digits = |text: &&str| self.is_of_counts && text.bytes().all(|b| b.is_ascii_digit());
+        let text = values.sku.strip_prefix('\'').filter(is_digits);
+        let sku = Sku::new(text.unwrap_or(&values.sku)).map_err(|why| (SKU.into(), why))?;
+        if values.location.is_empty() {
+            return Ok((sku, None));
+        }
+        let member = Sku::new(&format!("{sku}@{}", values.location))
+            .map_err(|why| (LOCATION.into(), format!("with its SKU, it {why}")))?;
+        Ok((member, Some(sku)))
+    }
+
+    fn row(&self, mut values: Values, member_of: Option<Sku>) -> ImportRow {
+        values.patch.ignore_earlier_sales = self.options.ignore_earlier_sales;
+        let at = values.counted_at.or(self.counted_at);
+        ImportRow {
+            patch: values.patch,
+            count: values.on_hand.map(|units| Count { units, at }),
+            member_of,
+            exported_version: values.version,
+        }
+    }
+
+    /// The good rows and the skipped ones.
+    fn finish(mut self) -> Result<(Vec<Row>, Vec<RowNote>), Problem> {
+        refuse_unless_skipped(&self.faults, self.options)?;
+        // Nothing says which of two rows for one SKU is right.
+        self.rows.retain(|Row { number, sku, .. }| {
+            let Some(again) = self.repeated.get(number) else {
+                return true;
+            };
+            let detail = format!("{sku} has a duplicate in row {again}");
+            self.faults
+                .push(Fault::invalid(*number, Some(sku), SKU, detail));
+            false
+        });
+        self.skipped.extend(self.faults.into_iter().map(Into::into));
+        Ok((self.rows, self.skipped))
     }
 }

@@ -1,7 +1,8 @@
 //! Where `audit`, `import` and `export` do their work: on a database, or through a running service.
 
 use anyhow::{Context, bail};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use sqlx::postgres::PgConnectOptions;
 
 use crate::store::Database;
 
@@ -27,16 +28,44 @@ pub enum Target {
 }
 
 impl Args {
+    fn database_url(&self) -> Option<&str> {
+        let url = self.database_url.as_deref();
+        url.filter(|url| self.url.is_none() && !url.is_empty())
+    }
+
+    fn service_url(&self) -> &str {
+        self.url.as_deref().unwrap_or(DEV_URL).trim_end_matches('/')
+    }
+
+    /// Names the target for people, without any password.
+    pub fn name(&self) -> anyhow::Result<String> {
+        if let Some(url) = self.database_url() {
+            let options: PgConnectOptions =
+                url.parse().context("DATABASE_URL is not a Postgres URL")?;
+            let name = options.get_database().unwrap_or(options.get_username());
+            let socket = options.get_socket().map(|path| path.to_string_lossy());
+            let host = socket.unwrap_or(options.get_host().into());
+            return Ok(format!(
+                "the database {name} at {host}:{}",
+                options.get_port()
+            ));
+        }
+        let url = Url::parse(self.service_url()).context("--url is not a URL")?;
+        let (origin, path) = (url.origin().ascii_serialization(), url.path());
+        Ok(format!(
+            "the service at {origin}{}",
+            path.trim_end_matches('/')
+        ))
+    }
+
     /// `method` and `path` are the call that does the same job on a service.
     pub async fn open(self, method: Method, path: &str) -> anyhow::Result<Target> {
-        if let (None, Some(database_url)) =
-            (&self.url, self.database_url.filter(|url| !url.is_empty()))
-        {
-            return Database::open_existing(&database_url)
+        if let Some(database_url) = self.database_url() {
+            return Database::open_existing(database_url)
                 .await
                 .map(Target::Database);
         }
-        let url = self.url.as_deref().unwrap_or(DEV_URL).trim_end_matches('/');
+        let url = self.service_url();
         let request = reqwest::Client::builder()
             .no_proxy()
             .build()?

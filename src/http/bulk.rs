@@ -5,8 +5,6 @@ use axum::extract::Request;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use serde::Deserialize;
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::auth::Admin;
@@ -23,27 +21,18 @@ pub fn routes() -> Routes {
         .routes(routes!(export_stock))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct ImportQuery {
-    /// Check the file and count its changes, but change nothing.
-    #[serde(default)]
-    dry_run: bool,
-}
-
 /// Import SKUs from CSV
 ///
-/// Creates or updates by SKU, all or nothing. Only the columns in the file change, and never the
-/// live counters. A refusal lists its `errors` by row and column.
+/// Creates or updates by SKU, all or nothing. Only the columns in the file change. `total` sets the
+/// total, and `on_hand` is a count of the shelf. A refusal lists its `errors` by row and column.
 #[utoipa::path(post, path = "/v1/imports/stock", tag = "stock", security(("api_key" = ["admin"])),
-    params(ImportQuery),
+    params(Options),
     request_body(content = String, content_type = "text/csv", example = "sku,name,total\nshirt-m,Tour shirt M,250\n"),
     responses((status = 200, description = "What changed", body = Report)))]
 async fn import_stock(
     app: State,
     _: Admin,
-    Query(query): Query<ImportQuery>,
+    Query(options): Query<Options>,
     request: Request,
 ) -> Result<Answer, Problem> {
     let (media_type, parameters) = content_type(request.headers());
@@ -57,20 +46,17 @@ async fn import_stock(
     let charset = parameters
         .split(';')
         .find_map(|parameter| parameter.trim().strip_prefix("charset="));
-    let options = Options::new(
-        query.dry_run,
-        charset.map(|charset| charset.trim_matches('"')),
-    )?;
+    let encoding = bulk::encoding(charset.map(|charset| charset.trim_matches('"')))?;
     let file = read_body(request, bulk::MOST_BYTES).await?;
     let _turn = app.imports.enter().await?;
-    let report = bulk::import(&app.engine.database, file, options).await?;
+    let report = bulk::import(&app.engine.database, file, encoding, options).await?;
     app.engine.committed.notify_one();
     Ok(ok(&report))
 }
 
 /// Export all SKUs as CSV
 ///
-/// `expected_total` is filled in, so importing the file after a later restock is refused.
+/// With its `expected_total` and `version`, an import of the file cannot undo a later change.
 #[utoipa::path(get, path = "/v1/exports/stock", tag = "stock", security(("api_key" = ["admin"])),
     responses((status = 200, description = "The file", body = String, content_type = "text/csv")))]
 async fn export_stock(app: State, _: Admin) -> Result<Response, Problem> {

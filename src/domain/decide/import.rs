@@ -5,15 +5,13 @@ use serde::Serialize;
 use super::catalogue::{check_has_no_stock, no_stock_of_its_own};
 use super::count::Counted;
 use super::{Decided, Decider};
-use crate::domain::{
-    Cause, Code, Count, MAX_MEMBERS, Problem, Rules, Sku, Stock, StockPatch, Total,
-};
+use crate::domain::{Cause, Code, Count, Problem, Rules, Sku, Stock, StockPatch, Total};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ImportRow {
     pub patch: StockPatch,
     pub count: Option<Count>,
-    /// The choice that must have this SKU as a member. It is created if it is missing.
+    /// The choice that a later row adds this SKU to. If that cannot work, this row is refused.
     pub member_of: Option<Sku>,
     /// The SKU's version in the export that the row comes from. The row cannot change rules that
     /// were edited later.
@@ -52,13 +50,13 @@ impl Decider<'_> {
             .count
             .map(|count| self.check_count(&stock, count, "on_hand"));
         let count = count.transpose()?;
-        let joined = match &row.member_of {
+        let joins = match &row.member_of {
             Some(choice) if rules.draws_from.iter().any(|draw| draw.sku == *choice) => {
                 let why = format!("{sku} cannot draw from its own choice");
                 return Err(Code::InvalidRequest.in_field("draws_from", why).into());
             }
-            Some(choice) => self.check_joins(sku, choice)?.map(|rules| (choice, rules)),
-            None => None,
+            Some(choice) => self.check_joins(sku, choice)?,
+            None => false,
         };
         // The row asks for the pause, so its own count must not lift it.
         if count.is_some() && patch.paused == Some(true) && rules.tracking.paused_by_count {
@@ -66,12 +64,9 @@ impl Decider<'_> {
             rules.tracking.paused_by_count = false;
         }
 
-        let edited = self.apply_edit(sku, edit, Cause::Imported)? || joined.is_some();
+        let edited = self.apply_edit(sku, edit, Cause::Imported)? || joins;
         let counted = count.map(|count| self.apply_count(sku, count, None));
         let counted = counted.transpose()?;
-        if let Some((choice, rules)) = joined {
-            self.change_stock(choice, Some(rules), 0, Cause::Imported, None)?;
-        }
         Ok(match counted {
             Some(Counted::Short(problem)) => Imported::Short {
                 shortfall: problem.facts.shortfall.unwrap_or_default(),
@@ -113,25 +108,16 @@ impl Decider<'_> {
         Ok(patch)
     }
 
-    /// The rules that `choice` has with `member` in it, unless it is in it already.
-    fn check_joins(&mut self, member: &Sku, choice: &Sku) -> Result<Option<Rules>, Problem> {
-        let invalid = |why: String| Err(Code::InvalidRequest.in_field("choose_from", why));
-        let stock = self.rows.stocks.get(choice).cloned();
-        let stock = stock.unwrap_or_else(|| Stock::blank(choice));
+    /// Tells whether `member` is still to be added to `choice`.
+    fn check_joins(&mut self, member: &Sku, choice: &Sku) -> Result<bool, Problem> {
+        let Some(stock) = self.rows.stocks.get(choice).cloned() else {
+            return Ok(true);
+        };
         if stock.rules.choose_from.contains(member) {
-            return Ok(None);
-        }
-        if member == choice {
-            return invalid(format!("{choice} cannot name itself"));
-        }
-        if stock.rules.choose_from.len() >= MAX_MEMBERS {
-            return invalid(format!("{choice} can have at most {MAX_MEMBERS} members"));
+            return Ok(false);
         }
         check_has_no_stock(&stock, stock.counters.total, &stock.rules)?;
-        self.check_can_be_choice(&stock)?;
-        let mut rules = Rules::clone(&stock.rules);
-        rules.choose_from.push(member.clone());
-        Ok(Some(rules))
+        self.check_can_be_choice(&stock).map(|()| true)
     }
 }
 

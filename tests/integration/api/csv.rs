@@ -1,5 +1,10 @@
+mod counts;
+mod exports;
+mod races;
+mod shop_files;
+
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::servers::eventually;
 use crate::support::{Api, Reply, one_instance};
@@ -16,6 +21,15 @@ async fn import_as(api: &Api, query: &str, content_type: &str, file: impl Into<V
 
 async fn import(api: &Api, file: &str) -> Reply {
     import_as(api, "", "text/csv", file).await
+}
+
+async fn import_with(api: &Api, query: &str, file: &str) -> Reply {
+    import_as(api, &format!("?{query}"), "text/csv", file).await
+}
+
+fn rows_of(notes: &Value) -> Vec<u64> {
+    let notes = notes.as_array().unwrap().iter();
+    notes.map(|note| note["row"].as_u64().unwrap()).collect()
 }
 
 fn counts(report: &Reply) -> [i64; 3] {
@@ -88,7 +102,8 @@ async fn a_fault_names_its_row_and_column_and_nothing_is_imported() {
         ("a,2,,", "sku", "duplicate of row 3"),
         ("4.00638E+12,2,,", "sku", "rounded"),
         ("Total:,2,,", "sku", "row of sums"),
-        (",2,,", "sku", "1 to 128"),
+        (",2,,", "sku", "is empty"),
+        ("b,1.2E+04,,", "total", "rounded"),
         ("b,,,", "total", "required"),
         ("b,1,,nowhere", "draws_from", "no SKU nowhere"),
         ("\"b,1,,\r\nc,1,,", "sku", "control"),
