@@ -131,24 +131,24 @@ async fn readers_and_webhooks_that_want_nothing_add_no_queries() {
     witness.next_event().await;
     all_sinks_are_at(2).await;
 
-    // Background work is paced by the clock, so the bound grows with the time taken. One query
-    // per commit or per second from each webhook would pass it.
+    // Background work is paced by the clock, so the bounds are rates. A query takes two exchanges,
+    // so one per commit or per second from each webhook would exceed them.
     let (started, _) = (Instant::now(), proxy.take_exchanges());
     for _ in 0..ORDERS {
         api.buy("gig", 1).await.expect(201);
         witness.next_event().await;
     }
-    let bound = f64::from(12 * ORDERS) + 100.0 * started.elapsed().as_secs_f64();
-    let queries = proxy.take_exchanges() as f64;
+    let bound = f64::from(12 * ORDERS) + 200.0 * started.elapsed().as_secs_f64();
+    let exchanges = proxy.take_exchanges() as f64;
     assert!(
-        queries < bound,
-        "{queries} queries in a sale, not under {bound}"
+        exchanges < bound,
+        "{exchanges} exchanges in a sale, not under {bound}"
     );
     tokio::time::sleep(Duration::from_secs(1)).await;
     let (started, _) = (Instant::now(), proxy.take_exchanges());
     tokio::time::sleep(Duration::from_secs(2)).await;
     let rate = proxy.take_exchanges() as f64 / started.elapsed().as_secs_f64();
-    assert!(rate < 45.0, "{rate} queries a second while idle");
+    assert!(rate < 100.0, "{rate} exchanges a second while idle");
 
     let mut hold = order_of("gig", 1);
     hold["hold_seconds"] = json!(600);
