@@ -28,6 +28,8 @@ pub mod metrics;
 #[cfg(feature = "service")]
 pub mod reads;
 #[cfg(feature = "service")]
+pub mod reports;
+#[cfg(feature = "service")]
 pub mod service;
 #[cfg(feature = "service")]
 pub mod store;

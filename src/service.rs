@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::engine::{Engine, WriteThread};
 use crate::events::{self, Events};
 use crate::http::{self, Access, App};
+use crate::reports;
 use crate::store::{Database, Schema};
 use crate::txlock::{BackendKind, LockOptions, LockSettings, Locks};
 
@@ -145,6 +146,8 @@ impl Service {
         let (redis, is_dev) = (lock_settings.redis()?, matches!(access, Access::Open));
         let events =
             Events::start(&settings.events, &engine, redis, is_dev, &tasks, &shutdown).await?;
+        let rollup = reports::rollup::run(engine.database.reads.clone());
+        tasks.spawn(shutdown.clone().run_until_cancelled_owned(rollup));
         let app = Arc::new(App::new(
             engine.clone(),
             events,

@@ -14,6 +14,7 @@ mod operations;
 mod order_list;
 mod orders;
 mod paging;
+mod reports;
 mod respond;
 mod server;
 mod stock;
@@ -55,6 +56,7 @@ pub struct App {
     audits: Gate,
     imports: Gate,
     batches: Gate,
+    reports: Gate,
 }
 
 type State = axum::extract::State<Arc<App>>;
@@ -79,6 +81,7 @@ impl App {
             audits: Gate::new(1, 60),
             imports: Gate::new(1, 60),
             batches: Gate::new(16, 2),
+            reports: Gate::new(2, 10),
         }
     }
 }
@@ -88,6 +91,7 @@ fn routes() -> Routes {
         .merge(stock::routes())
         .merge(orders::routes())
         .merge(order_list::routes())
+        .merge(reports::routes())
         .merge(batch::routes())
         .merge(bulk::routes())
         .merge(events::routes())

@@ -8,6 +8,7 @@ mod faults;
 mod lab;
 mod loadtest;
 mod model;
+mod reports;
 mod servers;
 mod support;
 mod txlock;
