@@ -15,6 +15,7 @@ mod records;
 mod report;
 mod sheet;
 
+pub use cells::guard;
 pub use export::export;
 pub use import::import;
 pub use options::Options;
