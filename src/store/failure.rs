@@ -25,7 +25,15 @@ impl Failure {
             };
         };
         match error.code().as_deref().unwrap_or_default() {
-            "23505" | "40001" | "40P01" => Self::Conflict,
+            // Any other unique index is the operator's, and would refuse the request again.
+            "23505"
+                if error
+                    .constraint()
+                    .is_some_and(|name| name.contains("_pkey")) =>
+            {
+                Self::Conflict
+            }
+            "40001" | "40P01" => Self::Conflict,
             "55P03" => Self::Locked,
             code if ["22", "23", "54", "P0"]
                 .iter()

@@ -9,14 +9,17 @@ use crate::domain::{
 
 type Sql = QueryBuilder<Postgres>;
 
-/// Appends `unnest(...) AS u(...)`, with one array for each column of `$rows`.
+/// Appends a table `u` of `$rows`, sent as one array for each column. In a select list, `unnest`
+/// hands over its values one by one; in `FROM` it would first store each array as a table.
 macro_rules! unnest {
     ($sql:ident, $rows:expr, |$row:pat_param| { $($column:ident: $value:expr,)+ }) => {
-        $sql.push("unnest(");
+        $sql.push("(SELECT ");
         let mut arrays = $sql.separated(", ");
         $(
+            arrays.push("unnest(");
             #[allow(unused_variables)]
-            arrays.push_bind($rows.iter().map(|$row| $value).bind_iter());
+            arrays.push_bind_unseparated($rows.iter().map(|$row| $value).bind_iter());
+            arrays.push_unseparated(")");
         )+
         $sql.push(concat!(") AS u(", stringify!($($column),+), ")"));
     };

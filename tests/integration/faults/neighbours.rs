@@ -210,3 +210,16 @@ async fn a_buyer_does_not_wait_behind_orders_that_draw_from_many_pools() {
     let batch = orders("pools", 100, &cart((0..100).map(|n| format!("bundle-{n}"))));
     assert!(orders_between(&deployment, &api, vec![batch]).await < 50);
 }
+
+#[tokio::test]
+async fn a_unique_index_of_the_operator_rejects_only_the_repeated_value() {
+    let (deployment, api) = one_instance().await;
+    api.create("gig", 10).await;
+    deployment
+        .sql("CREATE UNIQUE INDEX one_order_per_cart ON receipts (reference)")
+        .await;
+    let order = json!({"items": [{"sku": "gig", "quantity": 1}], "reference": "cart-1"});
+    let reply = api.post("/v1/orders/batch", orders("k", 3, &order)).await;
+    assert_eq!(statuses(&reply["results"]), [201, 422, 422]);
+    assert_eq!(reply["results"][1]["body"]["code"], "rejected");
+}
