@@ -131,7 +131,6 @@ impl Stage {
         command
             .env_clear()
             .envs(self.urls.clone())
-            .envs(std::env::vars().filter(|(n, _)| n.starts_with("T_")))
             .current_dir(env!("CARGO_TARGET_TMPDIR"));
         command.stdout(Stdio::piped()).kill_on_drop(true);
         command

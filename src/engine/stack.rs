@@ -32,17 +32,7 @@ pub struct Stack {
 
 impl Stack {
     pub fn build(self, locks: Locks, runtime: Handle) -> GroupCommit<Task> {
-        let mut groups = GroupOptions::default();
-        let tune = |name: &str| {
-            std::env::var(name)
-                .ok()
-                .and_then(|v| v.parse::<usize>().ok())
-        };
-        groups.groups_max = tune("T_GROUPS").unwrap_or(groups.groups_max);
-        groups.parallel_weight = tune("T_WEIGHT").unwrap_or(groups.parallel_weight);
-        groups.group_weight_max = tune("T_MAX").unwrap_or(groups.group_weight_max);
-        groups.parallel_delay =
-            tune("T_DELAY").map_or(groups.parallel_delay, |ms| Duration::from_millis(ms as u64));
+        let groups = GroupOptions::default();
         let options = TxOptions {
             begin: BEGIN_WRITE.into(),
             keep_connections: groups.groups_max,
