@@ -1,5 +1,6 @@
 //! This instance's Prometheus metrics. Every label comes from a fixed list.
 
+use std::array::from_fn;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -50,7 +51,7 @@ impl Default for Metrics {
                 "Writes by command and result",
                 Family::default()
             ),
-            command_counters: Default::default(),
+            command_counters: from_fn(|_| from_fn(|_| OnceLock::new())),
             command_duration: register!(
                 "command_duration_seconds",
                 "Time from joining the queue to the answer",

@@ -171,7 +171,15 @@ async fn place(
         quantity: new.items[0].quantity.get(),
         id,
         key: key.unwrap_or_default().into(),
-        json: to_json(&Order::placed(id, &new, chrono::Utc::now().into()).view()),
+        json: to_json(
+            &Order::placed(
+                id,
+                &new,
+                stocklock::domain::Line::summed(&new.items),
+                chrono::Utc::now().into(),
+            )
+            .view(),
+        ),
     };
     match design.sell(&sale).await {
         Ok(true) => (StatusCode::CREATED, sale.json),

@@ -81,6 +81,7 @@ pub const COLUMNS: &[Column] = &[
     column!("low_stock_at",
         write |s| or_empty(s.low_stock_at.map(|n| n.get())),
         read patch.low_stock_at = |c| cells::number(c).map(Some)),
+    column!("archived", write |s| s.archived.to_string(), read patch.archived = cells::flag),
 ];
 
 fn or_empty(value: Option<impl ToString>) -> String {

@@ -11,10 +11,8 @@ const PAGE: usize = 5_000;
 /// Without it, Excel reads the file in the local code page.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub fn export(pool: Pool) -> impl Stream<Item = Result<Vec<u8>, Problem>> {
-    stream::try_unfold(Some(Filter::default()), move |filter| {
-        page(pool.clone(), filter)
-    })
+pub fn export(pool: Pool, filter: Filter) -> impl Stream<Item = Result<Vec<u8>, Problem>> {
+    stream::try_unfold(Some(filter), move |filter| page(pool.clone(), filter))
 }
 
 async fn page(
@@ -54,7 +52,7 @@ fn render(listing: &Listing, is_first: bool) -> csv::Result<Vec<u8>> {
         file.write_record(columns.clone().map(|(name, _)| name))?;
     }
     for stock in &listing.stocks {
-        let view = stock.view(&listing.pools);
+        let view = listing.view(stock);
         file.write_record(columns.clone().map(|(_, write)| write(&view)))?;
     }
     file.flush()?;

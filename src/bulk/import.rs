@@ -13,7 +13,7 @@ use super::pass::{self, Failed, Pass};
 use super::report::{Report, RowNote, refuse_unless_skipped};
 use super::sheet::{self, Row, Sheet};
 use super::{Options, accidents};
-use crate::domain::{Changes, Code, Imported, LastCount, Map, Problem, Sku, WorkingSet};
+use crate::domain::{Changes, Code, Imported, LastCount, Map, Origin, Problem, Sku, WorkingSet};
 use crate::store::load::{self, Rows};
 use crate::store::{BEGIN_WRITE, Database, Write};
 
@@ -27,11 +27,15 @@ pub async fn import(
     file: impl AsRef<[u8]> + Send + 'static,
     encoding: &'static Encoding,
     options: Options,
+    origin: Origin,
 ) -> Result<Report, Problem> {
     let reading = options.clone();
     let parsing =
         tokio::task::spawn_blocking(move || sheet::read(file.as_ref(), encoding, &reading));
     let Sheet { mut rows, report } = parsing.await.map_err(|_| Problem::overloaded())??;
+    for row in &mut rows {
+        row.attribute(&origin, options.reason.as_ref());
+    }
     // Pools come before what draws from them, and members before choices, wherever they are in the file.
     rows.sort_by_key(|row| {
         let patch = row.content().map(|row| &row.patch);

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
+use crate::domain::Note;
+
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, IntoParams)]
 #[group(id = "options")]
 #[serde(default, deny_unknown_fields)]
@@ -27,4 +29,8 @@ pub struct Options {
     /// Let a SKU with held or sold units draw more from a pool
     #[arg(long)]
     pub ignore_earlier_sales: bool,
+    /// Shown on each movement of the import
+    #[arg(long, value_parser = Note::new)]
+    #[param(value_type = Option<String>)]
+    pub reason: Option<Note>,
 }

@@ -135,7 +135,12 @@ fn choice_rows(set: &WorkingSet, results: &[(&Row, Imported)]) -> Vec<Row> {
             patch,
             ..ImportRow::default()
         };
-        Some(Row::new(first.number, choice.clone(), row))
+        let mut row = Row::new(first.number, choice.clone(), row);
+        row.attribute(
+            &first.request.origin,
+            first.content()?.patch.reason.as_ref(),
+        );
+        Some(row)
     });
     let mut rows: Vec<Row> = rows.collect();
     rows.sort_by_key(|row| row.number);

@@ -7,7 +7,9 @@ use super::columns::{LOCATION, ON_HAND, SKU, Values};
 use super::layout::Layout;
 use super::report::{Fault, Report, RowNote, refuse, refuse_unless_skipped};
 use super::{MOST_ROWS, Options, cells};
-use crate::domain::{Code, Command, Count, CountedAt, ImportRow, Map, Problem, Request, Sku};
+use crate::domain::{
+    Code, Command, Count, CountedAt, ImportRow, Map, Note, Origin, Problem, Request, Sku,
+};
 
 pub struct Row {
     /// As a spreadsheet numbers it.
@@ -23,6 +25,14 @@ impl Row {
             number,
             sku,
             request,
+        }
+    }
+
+    /// Notes who sends it, and why.
+    pub fn attribute(&mut self, origin: &Origin, reason: Option<&Note>) {
+        self.request.origin = origin.clone();
+        if let Command::Import(_, row) = &mut self.request.command {
+            row.patch.reason = reason.cloned();
         }
     }
 

@@ -8,16 +8,25 @@ use reqwest::Method;
 use super::print;
 use super::target::{self, Target};
 use crate::bulk;
+use crate::store::stock::Filter;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Export archived SKUs too
+    #[arg(long)]
+    archived: bool,
     #[command(flatten)]
     target: target::Args,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut pages = match args.target.open(Method::GET, "/v1/exports/stock").await? {
-        Target::Database(database) => bulk::export(database.reads)
+    let path = format!("/v1/exports/stock?archived={}", args.archived);
+    let filter = Filter {
+        archived: args.archived,
+        ..Filter::default()
+    };
+    let mut pages = match args.target.open(Method::GET, &path).await? {
+        Target::Database(database) => bulk::export(database.reads, filter)
             .err_into::<anyhow::Error>()
             .boxed_local(),
         Target::Service(request) => target::send(request)

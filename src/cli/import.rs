@@ -39,7 +39,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = format!("/v1/imports/stock?{query}");
     let report: Report = match args.target.open(Method::POST, &path).await? {
         Target::Database(database) => {
-            match bulk::import(&database, file, encoding, args.options).await {
+            match bulk::import(&database, file, encoding, args.options, Default::default()).await {
                 Ok(report) => Ok(report),
                 Err(problem) => Err(anyhow!(target::describe(&serde_json::to_value(problem)?))),
             }

@@ -1,6 +1,6 @@
 //! The one place where an outcome becomes a status and a JSON body.
 
-use super::{Code, Outcome, Problem, StockSnapshot, Success, to_json};
+use super::{Code, Outcome, Problem, StockSnapshot, Success, TransferView, to_json};
 
 /// An HTTP status and a JSON body, whichever way the request came in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +58,10 @@ impl Outcome {
                 Success::Order(order) => Answer::new(200, to_json(&order.view())),
                 Success::Created(stock) => Answer::of_stock(201, stock),
                 Success::Stock(stock) => Answer::of_stock(200, stock),
+                Success::Transferred(from, to) => {
+                    let (from, to) = (from.view(), to.view());
+                    Answer::new(200, to_json(&TransferView { from, to }))
+                }
                 Success::Imported(_) | Success::Done => Answer::new(204, String::new()),
             },
             Self::Refused(problem) => Answer::of_problem(problem),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Counters, Label, LastCount, Map, Note, Sku, Stock};
+use super::{Label, LastCount, Map, Movement, Sku, Stock};
 
 macro_rules! event_types {
     // As a `literal`, the name would be hidden from the OpenAPI derive.
@@ -33,77 +33,12 @@ event_types! {
     OrderRefunded "order.refunded",
     OrderConfirmRefused "order.confirm_refused",
     OrderPaymentRecorded "order.payment_recorded",
+    OrderEdited "order.edited",
     StockCreated "stock.created",
     StockChanged "stock.changed",
     StockSoldOut "stock.sold_out",
     StockBackInStock "stock.back_in_stock",
     StockLow "stock.low",
-}
-
-/// Why a SKU changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Created,
-    Edited,
-    Imported,
-    Adjusted,
-    Counted,
-    Held,
-    Confirmed,
-    Cancelled,
-    Expired,
-    Shipped,
-    Refunded,
-}
-
-/// One change to one SKU. Stored as `[cause, order, total, held, sold, shipped, reason]`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "StoredMovement")]
-pub struct Movement {
-    pub cause: Cause,
-    pub order: Option<Uuid>,
-    pub change: Counters,
-    pub reason: Option<Note>,
-}
-
-type StoredMovement = (Cause, Option<Uuid>, i64, i64, i64, i64, Option<Note>);
-
-impl From<StoredMovement> for Movement {
-    fn from((cause, order, total, held, sold, shipped, reason): StoredMovement) -> Self {
-        Self {
-            cause,
-            order,
-            change: Counters {
-                total,
-                held,
-                sold,
-                shipped,
-            },
-            reason,
-        }
-    }
-}
-
-impl Serialize for Movement {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Counters {
-            total,
-            held,
-            sold,
-            shipped,
-        } = self.change;
-        (
-            self.cause,
-            self.order,
-            total,
-            held,
-            sold,
-            shipped,
-            &self.reason,
-        )
-            .serialize(to)
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -132,7 +67,7 @@ pub struct Changes {
     pub event_count: i32,
 }
 
-/// An event as the outbox stores it: four fields between tabs, so a relay needs no JSON parser.
+/// An event as the outbox stores it: four or five fields between tabs, so a relay needs no JSON parser.
 /// No field can hold a tab or a line break, as SKUs have no control characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventLine<'a> {
@@ -142,24 +77,44 @@ pub struct EventLine<'a> {
     pub number: &'a str,
     /// JSON.
     pub data: &'a str,
+    /// Of the request that caused it.
+    pub traceparent: Option<&'a str>,
 }
 
 impl<'a> EventLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let mut fields = line.splitn(4, '\t');
+        let (event_type, subject, number) = (fields.next()?, fields.next()?, fields.next()?);
+        let rest = fields.next()?;
+        // Most lines end with their data, and need no search.
+        let traced = (!rest.ends_with('}'))
+            .then(|| rest.rsplit_once('\t'))
+            .flatten();
         Some(Self {
-            event_type: fields.next()?,
-            subject: fields.next()?,
-            number: fields.next()?,
-            data: fields.next()?,
+            event_type,
+            subject,
+            number,
+            data: traced.map_or(rest, |(data, _)| data),
+            traceparent: traced.map(|(_, traceparent)| traceparent),
         })
     }
 }
 
 impl Changes {
-    pub(super) fn emit(&mut self, event: EventType, subject: &str, number: i64, data: &str) {
+    pub(super) fn emit(
+        &mut self,
+        event: EventType,
+        subject: &str,
+        number: i64,
+        data: &str,
+        traceparent: Option<&str>,
+    ) {
         // Writing to a String cannot fail.
-        let _ = writeln!(self.events, "{}\t{subject}\t{number}\t{data}", event.name());
+        let _ = write!(self.events, "{}\t{subject}\t{number}\t{data}", event.name());
+        if let Some(traceparent) = traceparent {
+            self.events.extend(["\t", traceparent]);
+        }
+        self.events.push('\n');
         self.event_count += 1;
     }
 }

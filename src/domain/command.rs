@@ -1,11 +1,13 @@
 //! Every write that the service can be asked for.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    Adjustment, Confirmation, Count, ETag, Extension, IdempotencyKey, ImportRow, NewOrder,
-    NewStock, Refund, Shipping, Sku, StockPatch,
+    Adjustment, Confirmation, Count, ETag, Extension, IdempotencyKey, ImportRow, Label, NewOrder,
+    NewStock, OrderEdit, Refund, Shipping, Sku, StockPatch, Transfer,
 };
 
 /// The variant names are part of the stored fingerprint: do not rename them.
@@ -25,6 +27,7 @@ pub enum Command {
     Import(Sku, Box<ImportRow>),
     /// Emits the events that a SKU is owed because its pools or members changed.
     CheckLevel(Sku),
+    Transfer(Transfer),
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +39,9 @@ pub enum Transition {
     Refund(Refund),
     /// Ends the hold if its time has come.
     Expire,
+    Edit(OrderEdit),
+    /// Removes the order's customer, if it is this one.
+    Erase(Label),
 }
 
 #[derive(Clone, Debug)]
@@ -43,17 +49,41 @@ pub struct Request {
     pub command: Command,
     /// [`Command::Place`] needs one, as it becomes the order's id.
     pub key: Option<IdempotencyKey>,
+    pub origin: Origin,
+}
+
+/// Where a request came from. It changes no decision, and is no part of the fingerprint.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// Shown on the movements that an operator causes.
+    pub client: Option<Arc<str>>,
+    /// Shown on the events. It must be a valid W3C `traceparent`.
+    pub traceparent: Option<Arc<str>>,
 }
 
 impl From<Command> for Request {
     fn from(command: Command) -> Self {
-        Self { command, key: None }
+        Self {
+            command,
+            key: None,
+            origin: Origin::default(),
+        }
     }
 }
 
 impl Command {
+    pub fn edit(id: Uuid, edit: OrderEdit, is_by_admin: bool) -> Self {
+        Self::Order(
+            id,
+            Transition::Edit(OrderEdit {
+                is_by_admin,
+                ..edit
+            }),
+        )
+    }
+
     /// The names that metrics count commands under.
-    pub const KINDS: [&str; 11] = [
+    pub const KINDS: [&str; 14] = [
         "place",
         "confirm",
         "extend",
@@ -65,6 +95,9 @@ impl Command {
         "patch",
         "adjust",
         "check_level",
+        "edit",
+        "transfer",
+        "erase",
     ];
 
     /// This command's place in [`Self::KINDS`].
@@ -81,6 +114,9 @@ impl Command {
             Self::Patch { .. } | Self::Import(..) => 8,
             Self::Adjust(..) => 9,
             Self::CheckLevel(_) => 10,
+            Self::Order(_, Transition::Edit(_)) => 11,
+            Self::Transfer(_) => 12,
+            Self::Order(_, Transition::Erase(_)) => 13,
         }
     }
 
@@ -103,7 +139,11 @@ impl Command {
                 row.patch.draws_from.as_ref(),
                 row.patch.choose_from.as_ref(),
             ),
-            Self::Place(_) | Self::Order(..) | Self::Adjust(..) | Self::CheckLevel(_) => {
+            Self::Place(_)
+            | Self::Order(..)
+            | Self::Adjust(..)
+            | Self::CheckLevel(_)
+            | Self::Transfer(_) => {
                 return None;
             }
         };
@@ -147,7 +187,11 @@ impl Command {
             Self::Order(_, transition) => {
                 matches!(transition, Transition::Ship(_) | Transition::Refund(_))
             }
-            Self::Create(_) | Self::Patch { .. } | Self::Adjust(..) | Self::Import(..) => true,
+            Self::Create(_)
+            | Self::Patch { .. }
+            | Self::Adjust(..)
+            | Self::Import(..)
+            | Self::Transfer(_) => true,
         }
     }
 }

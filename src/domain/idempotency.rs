@@ -2,7 +2,11 @@
 
 use uuid::{Builder, Uuid};
 
-use super::{Answer, Code, Command, Order, Outcome, Problem, Shortage, Success, Time, to_json};
+use super::order::chosen_lines;
+use super::{
+    Answer, Code, Command, Line, NewOrder, Order, OrderDetails, Outcome, Problem, Shortage,
+    Success, Time, to_json,
+};
 
 const MAX_KEY_CHARS: usize = 255;
 
@@ -54,17 +58,65 @@ pub struct Receipt {
 /// The two answers of a rush are stored as the few facts that they can be rebuilt from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recorded {
-    OrderPlacedAt(Time),
+    Order(Placed),
     Shortage(Shortage),
     Answer(Answer),
+}
+
+/// What the first answer to an order had besides its request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placed {
+    at: Time,
+    /// Empty unless it had members of a choice.
+    lines: Vec<Line>,
+    customer_erased: bool,
+    is_of_first_release: bool,
+}
+
+impl Placed {
+    /// From the order as it is now.
+    pub fn new(
+        at: Time,
+        lines: &[Line],
+        details: &OrderDetails,
+        is_of_first_release: bool,
+    ) -> Self {
+        Self {
+            at,
+            lines: chosen_lines(if details.edits == 0 {
+                lines
+            } else {
+                &details.first_lines
+            }),
+            customer_erased: details.customer_erased,
+            is_of_first_release,
+        }
+    }
+
+    fn answer(&self, id: Uuid, request: &NewOrder) -> Answer {
+        let lines = match self.lines.is_empty() {
+            true => Line::summed(&request.items),
+            false => self.lines.clone(),
+        };
+        let mut order = Order::placed(id, request, lines, self.at);
+        order.customer.take_if(|_| self.customer_erased);
+        let view = match self.is_of_first_release {
+            true => order.view().without_later_fields(),
+            false => order.view(),
+        };
+        Answer::new(201, to_json(&view))
+    }
 }
 
 impl Recorded {
     pub(super) fn of(outcome: &Outcome) -> Self {
         let short_form = match outcome {
-            Outcome::Succeeded(Success::Placed(order)) => {
-                Some(Self::OrderPlacedAt(order.created_at))
-            }
+            Outcome::Succeeded(Success::Placed(order)) => Some(Self::Order(Placed::new(
+                order.created_at,
+                &order.lines,
+                &order.details,
+                false,
+            ))),
             Outcome::Refused(problem) => Shortage::of(problem).map(Self::Shortage),
             _ => None,
         };
@@ -83,9 +135,8 @@ impl Receipt {
         Outcome::Replayed(match (&self.recorded, command) {
             (Recorded::Answer(answer), _) if same => answer.clone(),
             (Recorded::Shortage(shortage), _) if same => shortage.problem().into(),
-            (Recorded::OrderPlacedAt(at), Some(Command::Place(new))) if same => {
-                let order = Box::new(Order::placed(key.id, new, *at));
-                Outcome::Succeeded(Success::Placed(order)).answer()
+            (Recorded::Order(placed), Some(Command::Place(new))) if same => {
+                placed.answer(key.id, new)
             }
             _ => {
                 let detail = "this idempotency key was first used with another request";

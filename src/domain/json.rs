@@ -105,3 +105,10 @@ impl<'de, const LEAST: usize, const MOST: usize, T: Deserialize<'de>> Visitor<'d
         Ok(entries)
     }
 }
+
+/// Tells a field that is `null` from one that is absent.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
+}

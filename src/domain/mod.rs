@@ -8,10 +8,15 @@ mod decide;
 mod etag;
 mod idempotency;
 mod json;
+mod keyed_command;
+mod movement;
 mod order;
+mod order_request;
+mod order_view;
 mod outcome;
 mod problem;
 mod request;
+mod sale_state;
 mod stock;
 mod stock_view;
 mod tracking;
@@ -19,22 +24,27 @@ mod values;
 mod working_set;
 
 pub use answer::Answer;
-pub use changes::{Cause, Changes, EventLine, EventType, Movement, StockChange};
-pub use command::{Command, Request, Transition};
+pub use changes::{Changes, EventLine, EventType, StockChange};
+pub use command::{Command, Origin, Request, Transition};
 pub use count::{Count, CountedAt, LastCount};
 pub use decide::{Decision, ImportRow, Imported, decide};
 pub use etag::ETag;
-pub use idempotency::{IdempotencyKey, IdempotencyKey as Key, Receipt, Recorded};
+pub use idempotency::{IdempotencyKey, IdempotencyKey as Key, Placed, Receipt, Recorded};
 pub use json::{list, parse, to_json};
-pub use order::{Line, Order, OrderDetails, OrderView, Shipment, Status};
-pub use outcome::{Outcome, Success};
-pub use problem::{BrokenInvariant, Code, Problem, RowError, Shortage};
-pub use request::{
-    Adjustment, Confirmation, Extension, Item, KeyedOrder, MAX_LINES, MAX_MEMBERS, NewOrder,
-    NewStock, Refund, Shipping, StockPatch,
+pub use keyed_command::KeyedCommand;
+pub use movement::{Cause, Movement, MovementDetails};
+pub use order::{Line, Order, OrderDetails, RefundRecord, RefundedUnits, Shipment, Status, Units};
+pub use order_request::{
+    Confirmation, Extension, Item, KeyedOrder, NewOrder, OrderEdit, Refund, RefundItem, ShipItem,
+    Shipping,
 };
+pub use order_view::{OrderEvent, OrderView, Refusal};
+pub use outcome::{Outcome, Success};
+pub use problem::{BrokenInvariant, Code, Problem, RowError, ShortItem, Shortage};
+pub use request::{Adjustment, MAX_LINES, MAX_MEMBERS, NewStock, StockPatch, Transfer};
+pub use sale_state::SaleState;
 pub use stock::{Counters, Draw, Rules, Stock};
-pub use stock_view::{StockSnapshot, StockView};
+pub use stock_view::{StockSnapshot, StockView, TransferView};
 pub use tracking::{Level, LimitEpoch, Tracking};
 pub use values::{Delta, HoldSeconds, Label, Multiple, Note, Quantity, Sku, Time, Total};
 pub use working_set::WorkingSet;

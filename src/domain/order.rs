@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::json::is_default;
-use super::{Draw, Label, NewOrder, Sku, Time};
+use super::{Draw, Item, Label, NewOrder, Note, Sku, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +41,7 @@ impl Status {
     }
 }
 
-/// One SKU of an order, as stored.
+/// Units of one SKU that an order took in one way, as stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
     pub sku: Sku,
@@ -51,9 +51,73 @@ pub struct Line {
     /// The pools as they were when the stock was taken, so that an edit cannot corrupt a refund.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub draws_from: Vec<Draw>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen_for: Option<Sku>,
+    /// All that left in shipments, also if it came back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shipped: i64,
+    /// The units that are both in `shipped` and in `refunded`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub returned: i64,
 }
 
 impl Line {
+    pub fn new(sku: &Sku, quantity: i64) -> Self {
+        Self {
+            sku: sku.clone(),
+            quantity,
+            refunded: 0,
+            draws_from: Vec::new(),
+            chosen_for: None,
+            shipped: 0,
+            returned: 0,
+        }
+    }
+
+    /// The lines of `items` that name no choice, without their pools.
+    pub fn summed(items: &[Item]) -> Vec<Self> {
+        let mut lines = Vec::with_capacity(items.len());
+        for item in items {
+            Self::new(&item.sku, item.quantity.get()).add_to(&mut lines);
+        }
+        lines
+    }
+
+    /// Adds new units to the line that took its own in the same way, or else as a line.
+    pub fn add_to(self, lines: &mut Vec<Self>) {
+        let is_alike =
+            |line: &&mut Self| line.is_same_item(&self) && line.draws_from == self.draws_from;
+        match lines.iter_mut().find(is_alike) {
+            Some(line) => line.quantity += self.quantity,
+            None => lines.push(self),
+        }
+    }
+
+    pub fn is_same_item(&self, other: &Self) -> bool {
+        self.sku == other.sku && self.chosen_for == other.chosen_for
+    }
+
+    /// Whether `sku` is its SKU, or the choice that it was taken for.
+    pub fn is_named(&self, sku: &Sku) -> bool {
+        self.sku == *sku || self.chosen_for.as_ref() == Some(sku)
+    }
+
+    /// Shipped, and not refunded.
+    pub fn still_shipped(&self) -> i64 {
+        self.shipped - self.returned
+    }
+
+    /// Neither shipped nor refunded.
+    pub fn unshipped(&self) -> i64 {
+        self.remaining() - self.still_shipped()
+    }
+
+    /// As [`Self::takes`], and the choice: each SKU whose rules apply to this line.
+    pub fn counts_for(&self) -> impl Iterator<Item = (&Sku, i64)> {
+        self.takes()
+            .chain(self.chosen_for.iter().map(|choice| (choice, 1)))
+    }
+
     pub fn remaining(&self) -> i64 {
         self.quantity - self.refunded
     }
@@ -68,7 +132,7 @@ impl Line {
     }
 }
 
-/// Units of one SKU in a shipment or a refund.
+/// Units of one SKU in a shipment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Units {
     pub sku: Sku,
@@ -82,6 +146,26 @@ pub struct Shipment {
     pub items: Vec<Units>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RefundedUnits {
+    pub sku: Sku,
+    pub quantity: i64,
+    /// How many of them had shipped.
+    pub shipped: i64,
+}
+
+/// A refund that was made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RefundRecord {
+    pub refunded_at: Time,
+    pub items: Vec<RefundedUnits>,
+    pub restock: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restock_to: Option<Sku>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Note>,
+}
+
 /// What happens to an order after it is placed, stored as one JSON column.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,8 +175,24 @@ pub struct OrderDetails {
     /// Payments already reported as refused; `None` is one without a reference.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_payments: Vec<Option<Label>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shipment: Option<Shipment>,
+    /// Those of them that were refused because a SKU was archived. They stay refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_as_archived: Vec<Label>,
+    /// A late payment found the stock gone, so the hold cannot be paid any more.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expired_for_good: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shipments: Vec<Shipment>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refunds: Vec<RefundRecord>,
+    /// How often its items changed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edits: u32,
+    /// What the first answer named, if it had members of a choice and the items changed later.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub first_lines: Vec<Line>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub customer_erased: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,51 +210,9 @@ pub struct Order {
     pub events: i32,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = OrderItem)]
-struct ItemView<'a> {
-    sku: &'a Sku,
-    quantity: i64,
-    refunded: i64,
-}
-
-/// An order. Lines that named the same SKU are summed into one item.
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Order, examples(json!({
-    "id": "5b0e1f0c-8c1d-8f43-9a55-0d3f6c2b7e19", "status": "held", "customer": "c-17",
-    "reference": "cart-9", "items": [{"sku": "early-bird", "quantity": 2, "refunded": 0}],
-    "created_at": "2030-05-01T10:00:00Z", "expires_at": "2030-05-01T10:10:00Z"
-})))]
-pub struct OrderView<'a> {
-    id: Uuid,
-    status: Status,
-    customer: Option<&'a Label>,
-    reference: Option<&'a Label>,
-    items: Vec<ItemView<'a>>,
-    created_at: Time,
-    /// When the hold ends or ended; null unless the order is held or expired.
-    expires_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payment_reference: Option<&'a Label>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    shipment: Option<&'a Shipment>,
-}
-
 impl Order {
     /// The order as first answered. A replay calls this again instead of storing the answer.
-    pub fn placed(id: Uuid, request: &NewOrder, at: Time) -> Self {
-        let mut lines: Vec<Line> = Vec::with_capacity(request.items.len());
-        for item in &request.items {
-            match lines.iter_mut().find(|line| line.sku == item.sku) {
-                Some(line) => line.quantity += item.quantity.get(),
-                None => lines.push(Line {
-                    sku: item.sku.clone(),
-                    quantity: item.quantity.get(),
-                    refunded: 0,
-                    draws_from: Vec::new(),
-                }),
-            }
-        }
+    pub fn placed(id: Uuid, request: &NewOrder, lines: Vec<Line>, at: Time) -> Self {
         let expires_at = request.hold_seconds.map(|hold| at.plus_seconds(hold.get()));
         Self {
             id,
@@ -170,32 +228,30 @@ impl Order {
         }
     }
 
-    pub fn view(&self) -> OrderView<'_> {
-        let items = self.lines.iter().map(|line| ItemView {
-            sku: &line.sku,
-            quantity: line.quantity,
-            refunded: line.refunded,
-        });
-        OrderView {
-            id: self.id,
-            status: self.status,
-            customer: self.customer.as_ref(),
-            reference: self.reference.as_ref(),
-            items: items.collect(),
-            created_at: self.created_at,
-            expires_at: self.expires_at,
-            payment_reference: self.details.payment_reference.as_ref(),
-            shipment: self.details.shipment.as_ref(),
-        }
+    pub fn revision(&self) -> u32 {
+        self.details.edits + 1
     }
 
-    /// The units that are not refunded, by SKU.
-    pub fn remaining(&self) -> Vec<Units> {
-        let left = self.lines.iter().filter(|line| line.remaining() > 0);
-        left.map(|line| Units {
-            sku: line.sku.clone(),
-            quantity: line.remaining(),
-        })
-        .collect()
+    /// Gives a paid order the status that its lines call for.
+    pub(super) fn update_paid_status(&mut self) {
+        self.status = if self.lines.iter().any(|line| line.unshipped() > 0) {
+            Status::Confirmed
+        } else if self.lines.iter().any(|line| line.remaining() > 0) {
+            Status::Shipped
+        } else {
+            Status::Refunded
+        };
     }
+}
+
+/// `lines` as they were taken, if a request alone cannot tell them.
+pub(super) fn chosen_lines(lines: &[Line]) -> Vec<Line> {
+    if lines.iter().all(|line| line.chosen_for.is_none()) {
+        return Vec::new();
+    }
+    let as_taken = |line: &Line| Line {
+        chosen_for: line.chosen_for.clone(),
+        ..Line::new(&line.sku, line.quantity)
+    };
+    lines.iter().map(as_taken).collect()
 }

@@ -17,6 +17,8 @@ pub enum Success {
     Order(Box<Order>),
     Created(Box<StockSnapshot>),
     Stock(Box<StockSnapshot>),
+    /// The SKU that gave, and the one that got.
+    Transferred(Box<StockSnapshot>, Box<StockSnapshot>),
     Imported(Imported),
     /// Background work, which has nothing to show.
     Done,

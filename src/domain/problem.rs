@@ -49,6 +49,7 @@ codes! {
     HasSales "has_sales" 409 "Has sales",
     StaleCount "stale_count" 409 "Stale count",
     StaleExport "stale_export" 409 "Stale export",
+    OrderChanged "order_changed" 409 "Order changed",
     CursorExpired "cursor_expired" 410 "Cursor expired",
     VersionMismatch "version_mismatch" 412 "Version mismatch",
     TooLarge "too_large" 413 "Too large",
@@ -124,6 +125,12 @@ pub struct Facts {
     /// How far the new total is below held + sold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<i64>,
+    /// Each SKU, pool or choice that is short. The first is also in `sku` and the figures beside it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<ShortItem>,
+    /// The order's revision now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
     /// The first 100 faults of an imported file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<RowError>,
@@ -177,32 +184,51 @@ impl Problem {
     }
 }
 
-/// The facts of an `insufficient_stock`: the SKU, and its requested, available and held units.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shortage(pub Sku, pub i64, pub i64, pub i64);
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct ShortItem {
+    pub sku: Sku,
+    pub requested: i64,
+    pub available: i64,
+    pub held: i64,
+}
+
+/// The facts of an `insufficient_stock`: each short SKU, and its requested, available and held units.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortage(pub Vec<(Sku, i64, i64, i64)>);
 
 impl Shortage {
     /// Stored refusals are replayed through this, so what it gives must never change.
     pub fn problem(&self) -> Problem {
-        let Self(sku, requested, available, held) = self;
-        let detail = format!("{sku} has {available} available and the order needs {requested}");
-        let mut problem = Code::InsufficientStock.because(detail).about(sku);
-        problem.facts.requested = Some(*requested);
-        problem.facts.available = Some(*available);
-        problem.facts.held = Some(*held);
+        let mut problem = Code::InsufficientStock.because("");
+        if let Some((sku, requested, available, held)) = self.0.first() {
+            problem = problem.about(sku);
+            problem.detail =
+                format!("{sku} has {available} available and the order needs {requested}");
+            problem.facts.requested = Some(*requested);
+            problem.facts.available = Some(*available);
+            problem.facts.held = Some(*held);
+        }
+        let items = self.0.iter().cloned();
+        problem.facts.items = items
+            .map(|(sku, requested, available, held)| ShortItem {
+                sku,
+                requested,
+                available,
+                held,
+            })
+            .collect();
         problem
     }
 
     /// The shortage that gives exactly `problem`, if there is one.
     pub fn of(problem: &Problem) -> Option<Self> {
-        let facts = &problem.facts;
+        let items = problem.facts.items.iter();
         let shortage = Self(
-            facts.sku.clone()?,
-            facts.requested?,
-            facts.available?,
-            facts.held?,
+            items
+                .map(|it| (it.sku.clone(), it.requested, it.available, it.held))
+                .collect(),
         );
-        (shortage.problem() == *problem).then_some(shortage)
+        (!shortage.0.is_empty() && shortage.problem() == *problem).then_some(shortage)
     }
 }
 

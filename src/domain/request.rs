@@ -1,119 +1,16 @@
-//! The bodies that clients send.
+//! The bodies that clients send about stock.
 //!
 //! Their serialised form is the fingerprint stored with an idempotency key, so a field that is
 //! added must go last and be skipped when absent.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::json::{is_default, list, objects};
-use super::{
-    Code, Count, CountedAt, Delta, Draw, HoldSeconds, Label, Note, Problem, Quantity, Sku, Time,
-    Total,
-};
+use super::json::{is_default, list, objects, present};
+use super::{Count, CountedAt, Delta, Draw, Note, Quantity, Sku, Time, Total};
 
 pub const MAX_LINES: usize = 100;
 pub const MAX_MEMBERS: usize = 1_000;
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Item {
-    pub sku: Sku,
-    pub quantity: Quantity,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(examples(json!({"items": [{"sku": "sample-ticket", "quantity": 1}]})))]
-pub struct NewOrder {
-    #[serde(deserialize_with = "lines")]
-    #[schema(min_items = 1, max_items = 100)]
-    pub items: Vec<Item>,
-    pub customer: Option<Label>,
-    pub reference: Option<Label>,
-    /// Holds the stock for this long. Without it the order is confirmed at once.
-    pub hold_seconds: Option<HoldSeconds>,
-}
-
-/// An order that carries its own idempotency key, as in a batch.
-#[derive(Clone, Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct KeyedOrder {
-    #[schema(required, nullable = false, min_length = 1, max_length = 255)]
-    pub idempotency_key: Option<String>,
-    #[serde(deserialize_with = "lines")]
-    #[schema(min_items = 1, max_items = 100)]
-    pub items: Vec<Item>,
-    pub customer: Option<Label>,
-    pub reference: Option<Label>,
-    pub hold_seconds: Option<HoldSeconds>,
-}
-
-impl KeyedOrder {
-    pub fn split(self) -> Result<(String, NewOrder), Problem> {
-        let Self {
-            idempotency_key,
-            items,
-            customer,
-            reference,
-            hold_seconds,
-        } = self;
-        let missing =
-            || Code::IdempotencyKeyRequired.because("idempotency_key: each order needs one");
-        let key = idempotency_key
-            .filter(|key| !key.is_empty())
-            .ok_or_else(missing)?;
-        Ok((
-            key,
-            NewOrder {
-                items,
-                customer,
-                reference,
-                hold_seconds,
-            },
-        ))
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(examples(json!({"payment_reference": "pay-1"})))]
-pub struct Confirmation {
-    pub payment_reference: Option<Label>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Extension {
-    /// At most 14 days after the order was placed. A hold is never shortened.
-    pub expires_at: Time,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(examples(json!({"shipment_reference": "parcel-1"})))]
-pub struct Shipping {
-    pub shipment_reference: Option<Label>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(examples(json!({"restock": true})))]
-pub struct Refund {
-    /// Without it, all that is not yet refunded.
-    #[serde(default, deserialize_with = "some_lines")]
-    #[schema(min_items = 1, max_items = 100, nullable = false)]
-    pub items: Option<Vec<Item>>,
-    /// True puts the units back on sale; false writes them off. Required if they have shipped,
-    /// and otherwise true by default.
-    #[serde(
-        default,
-        deserialize_with = "present",
-        serialize_with = "true_if_absent"
-    )]
-    #[schema(nullable = false)]
-    pub restock: Option<bool>,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -145,6 +42,8 @@ pub struct NewStock {
     /// `stock.low` is emitted when `orderable` falls to this or below.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub low_stock_at: Option<Total>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archived: bool,
 }
 
 /// The fields to change. `null` removes a name, a limit, a sale time or `low_stock_at`.
@@ -228,6 +127,17 @@ pub struct StockPatch {
     /// Lets `draws_from` grow although units are held or sold. Those take nothing more from a pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_earlier_sales: bool,
+    /// Refuses orders and the payment of holds, and leaves the SKU out of lists and exports.
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schema(nullable = false)]
+    pub archived: Option<bool>,
+    /// Shown on the movement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Note>,
 }
 
 /// Either `delta`, or a count of the shelf with `counted` and `counted_at`.
@@ -246,6 +156,17 @@ pub struct Adjustment {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, examples("now"))]
     pub counted_at: Option<CountedAt>,
+}
+
+/// Moves available units from one SKU to another.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"from": "early-bird", "to": "sample-ticket", "quantity": 10})))]
+pub struct Transfer {
+    pub from: Sku,
+    pub to: Sku,
+    pub quantity: Quantity,
+    pub reason: Option<Note>,
 }
 
 impl Adjustment {
@@ -271,26 +192,10 @@ impl NewStock {
             choose_from: Some(self.choose_from.clone()),
             low_stock_at: Some(self.low_stock_at),
             ignore_earlier_sales: false,
+            archived: Some(self.archived),
+            reason: None,
         }
     }
-}
-
-/// As stored fingerprints have it.
-fn true_if_absent<S: Serializer>(flag: &Option<bool>, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_bool(flag.unwrap_or(true))
-}
-
-/// Tells a field that is `null` from one that is absent.
-fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
-}
-
-fn lines<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Item>, D::Error> {
-    objects::<1, MAX_LINES, _, _>(from)
-}
-
-fn some_lines<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Item>>, D::Error> {
-    lines(from).map(Some)
 }
 
 fn draws<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Draw>, D::Error> {

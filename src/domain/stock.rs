@@ -110,7 +110,27 @@ pub struct Rules {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub low_stock_at: Option<Total>,
     #[serde(skip_serializing_if = "is_default")]
+    pub archived: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub tracking: Tracking,
+}
+
+impl Rules {
+    /// The fields in which these differ from `old`, with their new values.
+    pub fn changed_from(&self, old: &Self) -> serde_json::Map<String, serde_json::Value> {
+        let mut changed = serde_json::Map::new();
+        macro_rules! compare {
+            ($($field:ident)+) => {
+                let Self { $($field,)+ tracking: _ } = self;
+                $(if *$field != old.$field {
+                    changed.insert(stringify!($field).into(), serde_json::json!($field));
+                })+
+            };
+        }
+        compare!(name max_per_order max_per_customer sale_starts_at sale_ends_at paused draws_from
+            choose_from low_stock_at archived);
+        changed
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,6 +173,11 @@ impl Stock {
 
     pub fn has_sources(&self) -> bool {
         self.sources().next().is_some()
+    }
+
+    /// Whether live orders may count for its limit. A choice has no counters that would tell.
+    pub fn may_have_sales(&self) -> bool {
+        self.counters.committed() > 0 || self.is_choice() || self.rules.tracking.was_choice
     }
 
     pub fn is_choice(&self) -> bool {

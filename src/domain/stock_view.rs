@@ -3,7 +3,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Counters, Draw, ETag, Map, Note, Quantity, Sku, Stock, Time, Total, to_json};
+use super::{
+    Counters, Draw, ETag, Map, Note, Quantity, SaleState, Sku, Stock, Time, Total, to_json,
+};
 
 /// A SKU. `total = available + held + sold`.
 #[derive(Debug, Serialize, ToSchema)]
@@ -11,7 +13,8 @@ use super::{Counters, Draw, ETag, Map, Note, Quantity, Sku, Stock, Time, Total, 
     "sku": "early-bird", "name": "Early bird", "total": 100, "available": 90, "held": 4,
     "sold": 6, "shipped": 0, "on_hand": 100, "orderable": 90, "version": 7, "max_per_order": null,
     "max_per_customer": 4, "sale_starts_at": null, "sale_ends_at": null, "paused": false,
-    "draws_from": [{"sku": "hall", "quantity": 1}], "choose_from": [], "low_stock_at": null
+    "draws_from": [{"sku": "hall", "quantity": 1}], "choose_from": [], "low_stock_at": null,
+    "archived": false, "sale_state": "open", "blocked_by": null
 })))]
 pub struct StockView<'a> {
     pub sku: &'a Sku,
@@ -36,6 +39,19 @@ pub struct StockView<'a> {
     /// The members of a choice, whose counters are their sums.
     pub choose_from: &'a [Sku],
     pub low_stock_at: Option<Total>,
+    pub archived: bool,
+    /// Whether it can be ordered now, with its pools and members taken into account.
+    pub sale_state: SaleState,
+    /// The pool that causes `sale_state`.
+    pub blocked_by: Option<&'a Sku>,
+}
+
+/// Both SKUs after a transfer.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = TransferResult)]
+pub struct TransferView<'a> {
+    pub from: StockView<'a>,
+    pub to: StockView<'a>,
 }
 
 /// A SKU at one moment, which needs no other row to be shown.
@@ -44,11 +60,14 @@ pub struct StockSnapshot {
     stock: Stock,
     counters: Counters,
     orderable: i64,
+    sale_state: SaleState,
+    blocked_by: Option<Sku>,
 }
 
 impl StockSnapshot {
     pub fn view(&self) -> StockView<'_> {
-        self.stock.view_with(self.counters, self.orderable)
+        let state = (self.sale_state, self.blocked_by.as_ref());
+        self.stock.view_with(self.counters, self.orderable, state)
     }
 
     pub fn etag(&self) -> ETag {
@@ -67,12 +86,19 @@ impl StockSnapshot {
 
 /// In each of these, `stocks` holds the SKU's pools, or its members and their pools.
 impl Stock {
-    pub fn view(&self, stocks: &Map<Sku, Stock>) -> StockView<'_> {
-        self.view_with(self.shown_counters(stocks), self.orderable(stocks))
+    pub fn view<'a>(&'a self, stocks: &'a Map<Sku, Stock>, now: Time) -> StockView<'a> {
+        self.view_with(
+            self.shown_counters(stocks),
+            self.orderable(stocks),
+            self.sale_state(stocks, now),
+        )
     }
 
-    pub fn snapshot(&self, stocks: &Map<Sku, Stock>) -> StockSnapshot {
+    pub fn snapshot(&self, stocks: &Map<Sku, Stock>, now: Time) -> StockSnapshot {
+        let (sale_state, blocked_by) = self.sale_state(stocks, now);
         StockSnapshot {
+            sale_state,
+            blocked_by: blocked_by.cloned(),
             stock: self.clone(),
             counters: self.shown_counters(stocks),
             orderable: self.orderable(stocks),
@@ -107,7 +133,12 @@ impl Stock {
             .filter_map(|sku| stocks.get(sku))
     }
 
-    fn view_with(&self, counters: Counters, orderable: i64) -> StockView<'_> {
+    fn view_with<'a>(
+        &'a self,
+        counters: Counters,
+        orderable: i64,
+        (sale_state, blocked_by): (SaleState, Option<&'a Sku>),
+    ) -> StockView<'a> {
         let rules = &*self.rules;
         StockView {
             sku: &self.sku,
@@ -128,6 +159,9 @@ impl Stock {
             draws_from: &rules.draws_from,
             choose_from: &rules.choose_from,
             low_stock_at: rules.low_stock_at,
+            archived: rules.archived,
+            sale_state,
+            blocked_by,
         }
     }
 }

@@ -27,6 +27,12 @@ pub struct Tracking {
     pub edited_version: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub limit_epoch: Option<LimitEpoch>,
+    /// Goes up when a customer counter changes and the SKU does not move, so that the check of
+    /// this row still guards the counter.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counter_changes: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_choice: bool,
 }
 
 /// The time for which a SKU has had `max_per_customer` without a break. Customer counters are

@@ -173,10 +173,18 @@ async fn load_rows(
                     .filter_map(|sku| cached.get(sku).cloned())
                     .collect(),
             ));
+            add_members(&mut set.stocks, cached);
             Rows::Read
         }
     };
     load::stocks_and_pools(db, &mut set.stocks, &skus, rows).await?;
+    if set.stocks.len() > skus.len() {
+        let unnamed = set
+            .stocks
+            .keys()
+            .filter(|sku| skus.binary_search(sku).is_err());
+        set.unnamed = unnamed.cloned().collect();
+    }
 
     let is_exact = requests
         .clone()
@@ -190,4 +198,20 @@ async fn load_rows(
     };
     load::related_rows(db, &mut set, requests).await?;
     Ok(set)
+}
+
+/// Adds the cached members of large choices, and their pools, which no task names.
+fn add_members(stocks: &mut Map<Sku, Stock>, cached: &Map<Sku, Stock>) {
+    let choices = stocks.values().filter(|stock| stock.is_large_choice());
+    let members = choices
+        .flat_map(Stock::sources)
+        .filter_map(|sku| cached.get(sku));
+    for member in Vec::from_iter(members) {
+        let pools = member.pools().filter_map(|sku| cached.get(sku));
+        for stock in pools.chain([member]) {
+            stocks
+                .entry(stock.sku.clone())
+                .or_insert_with(|| stock.clone());
+        }
+    }
 }

@@ -162,6 +162,9 @@ impl Event<'_> {
         } else {
             json.extend(["\"", subject, "\""]);
         }
+        if let Some(traceparent) = self.line.traceparent {
+            json.extend([r#","traceparent":""#, traceparent, "\""]);
+        }
         json.extend([r#","data":"#, data, "}"]);
     }
 

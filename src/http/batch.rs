@@ -1,23 +1,27 @@
-//! Many independent orders in one call.
+//! Many independent orders or commands in one call.
 
 use std::fmt::Write;
 
 use axum::extract::Request;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::auth::{Checkout, Client};
 use super::body::read_json;
-use super::{App, Routes, State, write};
-use crate::domain::{self, Answer, Command, KeyedOrder, Problem};
+use super::{App, Role, Routes, State, write};
+use crate::domain::{
+    self, Answer, Command, KeyedCommand, KeyedOrder, OrderView, Problem, StockView,
+};
 
-const MOST_ORDERS: usize = 1_000;
+const MOST_ENTRIES: usize = 1_000;
 const MOST_BYTES: usize = 8 << 20;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(place_batch))
+    Routes::new()
+        .routes(routes!(place_batch))
+        .routes(routes!(run_commands))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -28,9 +32,22 @@ pub fn routes() -> Routes {
 ]})))]
 struct Batch<'a> {
     /// Parsed one by one, so that a bad order fails alone.
-    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ORDERS, _, _>")]
+    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ENTRIES, _, _>")]
     #[schema(value_type = Vec<KeyedOrder>, min_items = 1, max_items = 1000)]
     orders: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"commands": [
+    {"idempotency_key": "commands-1-a", "adjust": {"sku": "sample-ticket", "delta": 5}},
+    {"idempotency_key": "commands-1-b", "place": {"items": [{"sku": "sample-ticket", "quantity": 2}]}}
+]})))]
+struct Commands<'a> {
+    /// Parsed one by one, so that a bad command fails alone.
+    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ENTRIES, _, _>")]
+    #[schema(value_type = Vec<KeyedCommand>, min_items = 1, max_items = 1000)]
+    commands: Vec<&'a RawValue>,
 }
 
 /// Describes the response, which is joined from bodies that are JSON already.
@@ -43,13 +60,22 @@ struct BatchResults {
 #[derive(ToSchema)]
 #[expect(dead_code)]
 struct BatchResult {
-    /// The status that the order would have got by itself.
+    /// The status that the order or command would have got by itself.
     status: u16,
-    /// The order, or the problem.
-    #[schema(value_type = Object)]
+    #[schema(value_type = ResultBody)]
     body: (),
     /// Present, and true, if the key had been answered before.
     replayed: Option<bool>,
+}
+
+/// The order, the SKU that was adjusted, or the problem.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code)]
+enum ResultBody<'a> {
+    Order(OrderView<'a>),
+    Stock(StockView<'a>),
+    Problem(Problem),
 }
 
 /// Place up to 1,000 orders
@@ -66,10 +92,48 @@ async fn place_batch(
     let body = read_json(request, MOST_BYTES).await?;
     let _turn = app.batches.enter().await?;
     let Batch { orders } = domain::parse(body.as_ref())?;
-    let mut requests = Vec::with_capacity(orders.len());
-    let parsed = orders.iter().map(|order| parse_order(&app, &client, order));
+    run_all(&app, &client, &orders, |json| {
+        let (key, new) = domain::parse::<KeyedOrder>(json)?.split()?;
+        Ok((key, Command::Place(new)))
+    })
+    .await
+}
+
+/// Run up to 1,000 commands
+///
+/// Each command has its own key and its own result, the same as if it were sent to its own route.
+/// `ship`, `refund` and `adjust` need an admin key.
+#[utoipa::path(post, path = "/v1/commands", tag = "orders", security(("api_key" = ["checkout"])),
+    request_body = Commands,
+    responses((status = 200, description = "One result per command, in order", body = BatchResults)))]
+async fn run_commands(
+    app: State,
+    Checkout(client): Checkout,
+    request: Request,
+) -> Result<Answer, Problem> {
+    let body = read_json(request, MOST_BYTES).await?;
+    let _turn = app.batches.enter().await?;
+    let Commands { commands } = domain::parse(body.as_ref())?;
+    run_all(&app, &client, &commands, |json| {
+        domain::parse::<KeyedCommand>(json)?.split(client.role == Role::Admin)
+    })
+    .await
+}
+
+/// `parse` gives an entry's idempotency key and command.
+async fn run_all(
+    app: &App,
+    client: &Client,
+    entries: &[&RawValue],
+    parse: impl Fn(&[u8]) -> Result<(String, Command), Problem>,
+) -> Result<Answer, Problem> {
+    let mut requests = Vec::with_capacity(entries.len());
+    let parsed = entries.iter().map(|entry| {
+        let (key, command) = parse(entry.get().as_bytes())?;
+        write::request(app, client, Some(key), command)
+    });
     let refusals: Vec<Option<Problem>> = parsed
-        .map(|order| order.map(|order| requests.push(order)).err())
+        .map(|request| request.map(|request| requests.push(request)).err())
         .collect();
     let mut answers = app.engine.submit_all(requests).await?.into_iter();
 
@@ -91,9 +155,4 @@ async fn place_batch(
     }
     json.pop();
     Ok(Answer::new(200, json + "]}"))
-}
-
-fn parse_order(app: &App, client: &Client, json: &RawValue) -> Result<domain::Request, Problem> {
-    let (key, new) = domain::parse::<KeyedOrder>(json.get().as_bytes())?.split()?;
-    write::request(app, client, Some(key), Command::Place(new))
 }

@@ -5,15 +5,19 @@ use axum::extract::Request;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::auth::Admin;
 use super::body::{content_type, read_body};
 use super::extract::Query;
 use super::respond::ok;
+use super::write::origin;
 use super::{Routes, State};
 use crate::bulk::{self, Options, Report};
-use crate::domain::{Answer, Code, Problem};
+use crate::domain::{Answer, Code, Problem, SaleState};
+use crate::store::stock::Filter;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -31,7 +35,7 @@ pub fn routes() -> Routes {
     responses((status = 200, description = "What changed", body = Report)))]
 async fn import_stock(
     app: State,
-    _: Admin,
+    Admin(client): Admin,
     Query(options): Query<Options>,
     request: Request,
 ) -> Result<Answer, Problem> {
@@ -49,18 +53,46 @@ async fn import_stock(
     let encoding = bulk::encoding(charset.map(|charset| charset.trim_matches('"')))?;
     let file = read_body(request, bulk::MOST_BYTES).await?;
     let _turn = app.imports.enter().await?;
-    let report = bulk::import(&app.engine.database, file, encoding, options).await?;
+    let report = bulk::import(
+        &app.engine.database,
+        file,
+        encoding,
+        options,
+        origin(&client),
+    )
+    .await?;
     app.engine.committed.notify_one();
     Ok(ok(&report))
 }
 
-/// Export all SKUs as CSV
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ExportQuery {
+    #[param(inline)]
+    sale_state: Option<SaleState>,
+    /// Whether archived SKUs are exported too.
+    #[serde(default)]
+    archived: bool,
+}
+
+/// Export SKUs as CSV
 ///
 /// With its `expected_total` and `version`, an import of the file cannot undo a later change.
 #[utoipa::path(get, path = "/v1/exports/stock", tag = "stock", security(("api_key" = ["admin"])),
+    params(ExportQuery),
     responses((status = 200, description = "The file", body = String, content_type = "text/csv")))]
-async fn export_stock(app: State, _: Admin) -> Result<Response, Problem> {
-    let mut pages = bulk::export(app.engine.database.reads.clone()).boxed();
+async fn export_stock(
+    app: State,
+    _: Admin,
+    Query(query): Query<ExportQuery>,
+) -> Result<Response, Problem> {
+    let filter = Filter {
+        sale_state: query.sale_state,
+        archived: query.archived,
+        ..Filter::default()
+    };
+    let mut pages = bulk::export(app.engine.database.reads.clone(), filter).boxed();
     // Until the first page, a failure can still be told as a problem; later it cuts the response.
     let first = pages.next().await.transpose()?;
     let headers = [

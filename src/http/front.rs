@@ -1,4 +1,4 @@
-//! What every request passes before the router: a request id, the `dev` guard and a count.
+//! What every request passes before the router: a request id, its trace, the `dev` guard and a count.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,15 +20,30 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const LONGEST_REQUEST_ID: usize = 128;
 
+tokio::task_local! {
+    /// Set only while a request that has one is handled.
+    static TRACE: Arc<str>;
+}
+
+/// The `traceparent` of the request that is being handled.
+pub fn traceparent() -> Option<Arc<str>> {
+    TRACE.try_with(Arc::clone).ok()
+}
+
 pub async fn handle(app: Arc<App>, router: Router, request: Request<Incoming>) -> Response {
     let id = request_id(request.headers());
-    let span = span(&id, &request);
+    let trace = valid_traceparent(request.headers()).map(Arc::<str>::from);
+    let span = span(&id, trace.as_deref(), &request);
     let mut response = if matches!(app.access, Access::Open) && !is_local(request.headers()) {
         Code::Forbidden
             .because("`stocklock dev` refuses a foreign Host or Origin")
             .into_response()
     } else {
-        let Ok(response) = router.oneshot(request).instrument(span.clone()).await;
+        let call = router.oneshot(request).instrument(span.clone());
+        let Ok(response) = match trace {
+            Some(trace) => Box::pin(TRACE.scope(trace, call)).await,
+            None => call.await,
+        };
         response
     };
     let status = response.status().as_u16();
@@ -44,16 +59,36 @@ pub async fn handle(app: Arc<App>, router: Router, request: Request<Incoming>) -
 }
 
 /// A span costs time, so above the debug level only a traced request gets one.
-fn span(id: &HeaderValue, request: &Request<Incoming>) -> Span {
-    let traceparent = request.headers().get(TRACEPARENT);
-    let traceparent = traceparent.and_then(|value| value.to_str().ok());
-    let traceparent = traceparent.filter(|value| value.len() <= LONGEST_REQUEST_ID);
+fn span(id: &HeaderValue, traceparent: Option<&str>, request: &Request<Incoming>) -> Span {
     if traceparent.is_none() && !tracing::span_enabled!(tracing::Level::DEBUG) {
         return Span::none();
     }
     let id = String::from_utf8_lossy(id.as_bytes());
     let (method, path) = (request.method(), request.uri().path());
     tracing::error_span!("request", id = &*id, traceparent, %method, path)
+}
+
+/// As W3C Trace Context says, an invalid header is ignored, and so is the tail of a later version.
+fn valid_traceparent(headers: &HeaderMap) -> Option<&str> {
+    let text = headers.get(TRACEPARENT)?.to_str().ok()?;
+    let (known, tail) = text.split_at_checked(55)?;
+    let [version, trace, parent, flags] = Vec::from_iter(known.split('-'))[..] else {
+        return None;
+    };
+    let is_hex = |field: &str, length| {
+        field.len() == length
+            && field
+                .bytes()
+                .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |field: &str, length| is_hex(field, length) && field.bytes().any(|it| it != b'0');
+    let is_valid = is_hex(version, 2)
+        && version != "ff"
+        && is_id(trace, 32)
+        && is_id(parent, 16)
+        && is_hex(flags, 2)
+        && (tail.is_empty() || version != "00" && tail.starts_with('-'));
+    is_valid.then_some(known)
 }
 
 fn request_id(headers: &HeaderMap) -> HeaderValue {

@@ -1,26 +1,29 @@
 //! The order routes.
 
+mod erase;
+
 use serde::Deserialize;
 use utoipa_axum::routes;
 
 use super::auth::{Admin, Checkout};
 use super::extract::{Id, Json, OptionalJson, OrderPath};
 use super::write::{OptionalKey, RequiredKey, submit};
-use super::{Routes, State};
+use super::{Role, Routes, State};
 use crate::domain::{
-    Answer, Command, Confirmation, Extension, NewOrder, OrderView, Problem, Refund, Shipping,
-    Transition,
+    Answer, Command, Confirmation, Extension, NewOrder, OrderEdit, OrderView, Problem, Refund,
+    Shipping, Transition,
 };
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(place_order))
-        .routes(routes!(get_order))
+        .routes(routes!(get_order, edit_order))
         .routes(routes!(confirm_order))
         .routes(routes!(extend_order))
         .routes(routes!(cancel_order))
         .routes(routes!(ship_order))
         .routes(routes!(refund_order))
+        .merge(erase::routes())
 }
 
 /// Place an order
@@ -45,6 +48,25 @@ async fn place_order(
     responses((status = 200, description = "The order", body = OrderView)))]
 async fn get_order(app: State, _: Checkout, Id(id): OrderPath) -> Result<Answer, Problem> {
     Ok(Answer::new(200, app.lookups.order(id).await?))
+}
+
+/// Edit an order
+///
+/// All or nothing. The order's own units count as free, and a line that stays or shrinks keeps
+/// its units. A checkout key edits a live hold; an admin key also exchanges the unshipped units of
+/// a confirmed order. A change of items raises `revision`.
+#[utoipa::path(patch, path = "/v1/orders/{id}", tag = "orders", security(("api_key" = ["checkout"])),
+    params(("id" = Uuid, Path), RequiredKey), request_body = OrderEdit,
+    responses((status = 200, description = "The order", body = OrderView)))]
+async fn edit_order(
+    app: State,
+    Checkout(client): Checkout,
+    Id(id): OrderPath,
+    key: RequiredKey,
+    Json(edit): Json<OrderEdit>,
+) -> Answer {
+    let command = Command::edit(id, edit, client.role == Role::Admin);
+    submit(app.0, client, Some(key.0), command).await
 }
 
 /// Confirm a held order
@@ -110,7 +132,7 @@ async fn cancel_order(
     submit(app.0, client, key.0, Command::Order(id, Transition::Cancel)).await
 }
 
-/// Ship a confirmed order
+/// Ship a confirmed order, or a part of it
 #[utoipa::path(post, path = "/v1/orders/{id}/ship", tag = "orders", security(("api_key" = ["admin"])),
     params(("id" = Uuid, Path), OptionalKey), request_body = Option<Shipping>,
     responses((status = 200, description = "The order", body = OrderView)))]

@@ -13,7 +13,8 @@ use super::paging::{Limit, Page, bad_cursor, position};
 use super::write::{OptionalKey, RequiredKey, submit};
 use super::{Routes, State};
 use crate::domain::{
-    Adjustment, Answer, Command, ETag, Label, NewStock, Problem, Sku, StockPatch, StockView,
+    Adjustment, Answer, Command, ETag, Label, NewStock, Problem, SaleState, Sku, StockPatch,
+    StockView, Transfer, TransferView,
 };
 use crate::store::{ledger, stock};
 
@@ -22,6 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(create_stock, list_stock))
         .routes(routes!(get_stock, patch_stock))
         .routes(routes!(adjust_stock))
+        .routes(routes!(transfer_stock))
         .routes(routes!(list_movements))
 }
 
@@ -46,9 +48,14 @@ struct StockQuery {
     #[serde(default)]
     #[param(value_type = Vec<String>)]
     sku: Vec<Sku>,
-    /// Only those whose SKU or name contains this, in any letter case.
+    /// Only those whose SKU or name contains this, in any letter case. A SKU that is exactly this comes first.
     #[param(value_type = Option<String>)]
     search: Option<Label>,
+    #[param(inline)]
+    sale_state: Option<SaleState>,
+    /// Whether archived SKUs are listed too.
+    #[serde(default)]
+    archived: bool,
     after: Option<String>,
     #[serde(default)]
     #[param(value_type = i64, minimum = 1, maximum = 1000, default = 100)]
@@ -71,6 +78,8 @@ async fn list_stock(
     let filter = stock::Filter {
         skus: query.sku,
         search: query.search.map(|text| text.to_string()),
+        sale_state: query.sale_state,
+        archived: query.archived,
         after,
     };
     let reads = &app.engine.database.reads;
@@ -79,7 +88,7 @@ async fn list_stock(
         .await?;
     Ok(query.limit.page(
         &listing.stocks,
-        |stock| stock.view(&listing.pools),
+        |stock| listing.view(stock),
         |stock| BASE64_URL_SAFE_NO_PAD.encode(stock.sku.as_str()),
     ))
 }
@@ -155,6 +164,21 @@ async fn adjust_stock(
     Json(adjustment): Json<Adjustment>,
 ) -> Answer {
     submit(app.0, client, Some(key.0), Command::Adjust(sku, adjustment)).await
+}
+
+/// Move available units to another SKU
+///
+/// Both totals change in one commit. Pools are not touched.
+#[utoipa::path(post, path = "/v1/transfers", tag = "stock", security(("api_key" = ["admin"])),
+    params(RequiredKey), request_body = Transfer,
+    responses((status = 200, description = "Both SKUs", body = TransferView)))]
+async fn transfer_stock(
+    app: State,
+    Admin(client): Admin,
+    key: RequiredKey,
+    Json(transfer): Json<Transfer>,
+) -> Answer {
+    submit(app.0, client, Some(key.0), Command::Transfer(transfer)).await
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -8,7 +8,8 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::auth::Client;
-use crate::domain::{Answer, Code, Command, Problem, Request};
+use super::front::traceparent;
+use crate::domain::{Answer, Code, Command, Origin, Problem, Request};
 
 /// The `Idempotency-Key` header of a write that needs one.
 #[derive(IntoParams)]
@@ -73,7 +74,18 @@ pub fn request(
     let key = key
         .map(|key| app.engine.key(&client.name, &key, &command))
         .transpose()?;
-    Ok(Request { command, key })
+    Ok(Request {
+        command,
+        key,
+        origin: origin(client),
+    })
+}
+
+pub fn origin(client: &Client) -> Origin {
+    Origin {
+        client: Some(client.name.clone()),
+        traceparent: traceparent(),
+    }
 }
 
 pub async fn submit(

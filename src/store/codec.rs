@@ -105,3 +105,40 @@ impl FromRow<'_, PgRow> for Order {
         })
     }
 }
+
+/// Text that is bound as another type with the same wire format. Citus refuses to cast a column
+/// inside `UPDATE ... FROM`.
+macro_rules! bound_as {
+    ($name:ident($text:ty), $type:expr, $array:expr) => {
+        pub(super) struct $name(pub $text);
+
+        impl Type<Postgres> for $name {
+            fn type_info() -> PgTypeInfo {
+                $type
+            }
+        }
+
+        impl PgHasArrayType for $name {
+            fn array_type_info() -> PgTypeInfo {
+                $array
+            }
+        }
+
+        impl Encode<'_, Postgres> for $name {
+            fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+                Encode::<Postgres>::encode_by_ref(&self.0, buffer)
+            }
+        }
+    };
+}
+
+bound_as!(
+    JsonText(String),
+    PgTypeInfo::with_name("json"),
+    PgTypeInfo::array_of("json")
+);
+bound_as!(
+    StatusEnum(Status),
+    PgTypeInfo::with_name("order_status"),
+    PgTypeInfo::array_of("order_status")
+);

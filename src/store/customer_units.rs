@@ -20,7 +20,7 @@ pub async fn load(
 ) -> sqlx::Result<Map<Pair, i64>> {
     let mut units: Map<Pair, i64> = wanted.into_iter().map(|pair| (pair, 0)).collect();
     let epoch = |sku: &Sku| stocks.get(sku)?.limit_epoch();
-    let has_sales = |sku: &Sku| stocks.get(sku).is_some_and(|s| s.counters.committed() > 0);
+    let has_sales = |sku: &Sku| stocks.get(sku).is_some_and(Stock::may_have_sales);
     let mut unknown: HashSet<Pair> = units
         .keys()
         .filter(|(_, sku)| has_sales(sku))
@@ -36,7 +36,7 @@ pub async fn load(
     unknown.retain(|(_, sku)| epoch(sku).is_none_or(|epoch| epoch.had_sales));
     for (customer, Json(lines)) in live_orders(db, &unknown).await? {
         for line in &lines {
-            for (sku, each) in line.takes() {
+            for (sku, each) in line.counts_for() {
                 let pair = (customer.clone(), sku.clone());
                 if unknown.contains(&pair) {
                     *units.entry(pair).or_default() += line.remaining() * each;

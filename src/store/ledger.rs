@@ -1,5 +1,7 @@
 //! Reading a SKU's movements.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use sqlx::types::Json;
 use sqlx::{PgConnection, Row};
@@ -28,6 +30,14 @@ pub struct Entry {
     cause: Cause,
     order_id: Option<Uuid>,
     reason: Option<Note>,
+    /// The API client, if an operator caused it. Null also for an import on the command line.
+    #[schema(value_type = Option<String>)]
+    client: Option<Arc<str>>,
+    /// The rules that it changed, with their new values, such as `{"paused": true}`.
+    #[schema(value_type = Object)]
+    changed: serde_json::Map<String, serde_json::Value>,
+    /// The other SKU of a transfer.
+    other_sku: Option<Sku>,
     change: Balances,
     #[serde(flatten)]
     #[schema(inline)]
@@ -76,22 +86,17 @@ pub async fn movements(
         let (mut balances, last): (Counters, i64) = (counters(&row)?, row.try_get(4)?);
         let (at, Json(movements)): (Time, Json<Vec<Movement>>) = (row.try_get(5)?, row.try_get(6)?);
         let versions = (after + 1..=last).rev();
-        for (
-            version,
-            Movement {
-                cause,
-                order,
-                change,
-                reason,
-            },
-        ) in versions.zip(movements.into_iter().rev())
-        {
+        for (version, movement) in versions.zip(movements.into_iter().rev()) {
+            let (change, details) = (movement.change, *movement.details.unwrap_or_default());
             entries.push(Entry {
                 version,
                 at,
-                cause,
-                order_id: order,
-                reason,
+                cause: movement.cause,
+                order_id: movement.order,
+                reason: movement.reason,
+                client: details.client,
+                changed: details.changed,
+                other_sku: details.other_sku,
                 change: change.into(),
                 after: balances.into(),
             });

@@ -9,7 +9,8 @@ use uuid::Uuid;
 use super::codec::{order_columns, stock_columns};
 use super::{counts, customer_units};
 use crate::domain::{
-    Answer, Map, Order, Receipt, Recorded, Request, Shortage, Sku, Stock, Time, WorkingSet,
+    Answer, Line, Map, Order, OrderDetails, Placed, Receipt, Recorded, Request, Shortage, Sku,
+    Stock, Time, WorkingSet,
 };
 
 const CATALOGUE_LOCK: i64 = i64::from_be_bytes(*b"stocklkC");
@@ -26,6 +27,17 @@ pub async fn clock(db: &mut PgConnection) -> sqlx::Result<Time> {
     sqlx::query_scalar("SELECT clock_timestamp()")
         .fetch_one(db)
         .await
+}
+
+/// The time to show `stocks` at. It costs a query only if one of them has a sale window.
+pub async fn clock_for<'a>(
+    db: &mut PgConnection,
+    mut stocks: impl Iterator<Item = &'a Stock>,
+) -> sqlx::Result<Time> {
+    match stocks.any(|stock| stock.rules.has_window()) {
+        true => clock(db).await,
+        false => Ok(Time::default()),
+    }
 }
 
 pub async fn stocks(db: &mut PgConnection, skus: &[Sku], rows: Rows) -> sqlx::Result<Vec<Stock>> {
@@ -158,7 +170,8 @@ pub async fn receipts(db: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<Map<U
         return Ok(Map::default());
     }
     let rows: Vec<ReceiptRow> = sqlx::query_as(
-        "SELECT id, fingerprint, created_at, prunable, shortage, answer_status, answer, answer_etag
+        "SELECT id, fingerprint, created_at, prunable, shortage, answer_status, answer, answer_etag,
+                lines, details, first_release
          FROM receipts WHERE id = ANY($1)",
     )
     .bind(ids)
@@ -177,6 +190,9 @@ struct ReceiptRow {
     answer_status: Option<i16>,
     answer: Option<String>,
     answer_etag: Option<String>,
+    lines: Option<Json<Vec<Line>>>,
+    details: Option<Json<OrderDetails>>,
+    first_release: Option<bool>,
 }
 
 impl From<ReceiptRow> for Receipt {
@@ -187,7 +203,12 @@ impl From<ReceiptRow> for Receipt {
                 etag: row.answer_etag,
                 ..Answer::new(status.cast_unsigned(), body)
             }),
-            (None, None) => Recorded::OrderPlacedAt(row.created_at),
+            (None, None) => Recorded::Order(Placed::new(
+                row.created_at,
+                &row.lines.unwrap_or_default(),
+                &row.details.unwrap_or_default(),
+                row.first_release == Some(true),
+            )),
         };
         Self {
             fingerprint: row.fingerprint,

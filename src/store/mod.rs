@@ -5,6 +5,7 @@ mod begin;
 mod codec;
 mod counts;
 mod customer_units;
+pub mod customers;
 mod database;
 pub mod events;
 mod failure;

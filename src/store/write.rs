@@ -3,6 +3,7 @@
 use sqlx::postgres::PgBindIterExt;
 use sqlx::{PgConnection, Postgres, QueryBuilder};
 
+use super::codec::{JsonText, StatusEnum};
 use crate::domain::{
     BrokenInvariant, Changes, Order, OrderDetails, Recorded, Stock, WorkingSet, to_json,
 };
@@ -52,8 +53,12 @@ fn statement<'a>(
     changes: &'a Changes,
     stocks_read: impl Iterator<Item = &'a Stock>,
 ) -> Result<Sql, BrokenInvariant> {
-    let (mut new_stocks, mut old_stocks) = (Vec::new(), Vec::new());
+    let (mut new_stocks, mut old_stocks, mut only_read) = (Vec::new(), Vec::new(), Vec::new());
     for stock in stocks_read {
+        if set.unnamed.contains(&stock.sku) && !changes.stocks.contains_key(&stock.sku) {
+            only_read.push(stock);
+            continue;
+        }
         match changes
             .stocks
             .get(&stock.sku)
@@ -85,6 +90,7 @@ fn statement<'a>(
     let mut sql = Sql::new("WITH ");
     let checks = [
         update_stocks(&mut sql, &old_stocks),
+        match_stocks(&mut sql, &only_read),
         update_orders(&mut sql, &changed_orders),
         match_orders(&mut sql, &unchanged_orders),
         upsert_counts(&mut sql, changes),
@@ -143,17 +149,42 @@ fn update_stocks(sql: &mut Sql, rows: &[(&Stock, &Stock)]) -> (&'static str, usi
     ("stocks", rows.len())
 }
 
+/// The same comparison, without the cost of a lock and a new row version.
+fn match_stocks(sql: &mut Sql, rows: &[&Stock]) -> (&'static str, usize) {
+    if !rows.is_empty() {
+        sql.push("matched AS (SELECT FROM stock s, ");
+        unnest!(sql, rows, |stock| {
+            sku: &stock.sku,
+            version: stock.version,
+            total: stock.counters.total,
+            held: stock.counters.held,
+            sold: stock.counters.sold,
+            rules: &*stock.rules_json,
+        });
+        sql.push(
+            " WHERE s.sku = u.sku AND (s.version, s.total, s.held, s.sold, s.rules)
+                IS NOT DISTINCT FROM (u.version, u.total, u.held, u.sold, u.rules::jsonb)
+              AND s.sku = ANY(",
+        );
+        sql.push_bind(rows.iter().map(|stock| &stock.sku).bind_iter());
+        sql.push(")), ");
+    }
+    ("matched", rows.len())
+}
+
 fn update_orders(sql: &mut Sql, rows: &[(i32, &Order)]) -> (&'static str, usize) {
     if !rows.is_empty() {
         sql.push(
-            "changed AS (UPDATE receipts r SET status = u.status::order_status, lines = u.lines::json,
-             details = u.details::json, expires_at = u.expires_at, version = u.version, events = u.events FROM ",
+            "changed AS (UPDATE receipts r SET status = u.status, customer = u.customer, reference = u.reference,
+             lines = u.lines, details = u.details, expires_at = u.expires_at, version = u.version, events = u.events FROM ",
         );
         unnest!(sql, rows, |(old_version, order)| {
             id: order.id,
-            status: order.status,
-            lines: to_json(&order.lines),
-            details: details(order),
+            status: StatusEnum(order.status),
+            customer: order.customer.as_ref(),
+            reference: order.reference.as_ref(),
+            lines: JsonText(to_json(&order.lines)),
+            details: details(order).map(JsonText),
             expires_at: order.expires_at,
             version: order.version,
             events: order.events,
@@ -168,12 +199,14 @@ fn update_orders(sql: &mut Sql, rows: &[(i32, &Order)]) -> (&'static str, usize)
 
 fn match_orders(sql: &mut Sql, rows: &[&Order]) -> (&'static str, usize) {
     if !rows.is_empty() {
-        sql.push("unchanged AS (SELECT FROM ");
+        sql.push("unchanged AS (SELECT FROM receipts r, ");
         unnest!(sql, rows, |order| {
             id: order.id,
             version: order.version,
         });
-        sql.push(" WHERE u.version = (SELECT version FROM receipts r WHERE r.id = u.id)), ");
+        sql.push(" WHERE r.id = u.id AND r.version = u.version AND r.id = ANY(");
+        sql.push_bind(rows.iter().map(|order| order.id).bind_iter());
+        sql.push(")), ");
     }
     ("unchanged", rows.len())
 }
@@ -232,7 +265,7 @@ fn insert_receipts(
             .get(id)
             .ok_or_else(|| missing("a new receipt"))?;
         match &receipt.recorded {
-            Recorded::OrderPlacedAt(_) => {
+            Recorded::Order(_) => {
                 let order = set.orders.get(id).ok_or_else(|| missing("a new order"))?;
                 orders.push((receipt.fingerprint, order));
             }

@@ -12,6 +12,7 @@ pub struct Edit {
     /// `None` if they stay as they are.
     pub rules: Option<Rules>,
     delta: i64,
+    reason: Option<Note>,
 }
 
 impl Decider<'_> {
@@ -84,6 +85,7 @@ impl Decider<'_> {
         Ok(Edit {
             rules: (rules != *stock.rules).then_some(rules),
             delta: total - stock.counters.total,
+            reason: patch.reason.clone(),
         })
     }
 
@@ -92,7 +94,7 @@ impl Decider<'_> {
         let changes =
             edit.rules.is_some() || edit.delta != 0 || !self.rows.stocks.contains_key(sku);
         if changes {
-            self.change_stock(sku, edit.rules, edit.delta, cause, None)?;
+            self.change_stock(sku, edit.rules, edit.delta, cause, edit.reason)?;
         }
         Ok(changes)
     }
@@ -123,7 +125,9 @@ impl Decider<'_> {
     }
 
     pub(super) fn snapshot(&self, sku: &Sku) -> Decided<Box<StockSnapshot>> {
-        Ok(Box::new(self.loaded(sku)?.snapshot(&self.rows.stocks)))
+        Ok(Box::new(
+            self.loaded(sku)?.snapshot(&self.rows.stocks, self.rows.now),
+        ))
     }
 }
 
@@ -145,8 +149,10 @@ fn patched(stock: &Stock, patch: &StockPatch, cause: Cause) -> Rules {
             .unwrap_or(&old.choose_from)
             .clone(),
         low_stock_at: patch.low_stock_at.unwrap_or(old.low_stock_at),
+        archived: patch.archived.unwrap_or(old.archived),
         tracking: old.tracking,
     };
+    rules.tracking.was_choice |= stock.is_choice() && rules.choose_from.is_empty();
     // An operator who pauses takes the pause over. A file may only be repeating an export.
     if rules.paused != old.paused || (patch.paused.is_some() && cause == Cause::Edited) {
         rules.tracking.paused_by_count = false;
@@ -154,7 +160,7 @@ fn patched(stock: &Stock, patch: &StockPatch, cause: Cause) -> Rules {
     if rules.max_per_customer.is_some() != old.max_per_customer.is_some() {
         rules.tracking.limit_epoch = rules.max_per_customer.map(|_| LimitEpoch {
             version: stock.version + 1,
-            had_sales: stock.counters.committed() > 0,
+            had_sales: stock.may_have_sales(),
         });
     }
     rules

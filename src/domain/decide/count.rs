@@ -174,7 +174,7 @@ fn check_delta(stock: &Stock, delta: i64) -> Result<(), Problem> {
     check_covers_committed(stock, stock.counters.total + delta)
 }
 
-fn check_total_fits(total: i64, field: &'static str) -> Result<(), Problem> {
+pub fn check_total_fits(total: i64, field: &'static str) -> Result<(), Problem> {
     if total > Total::MAX {
         let why = format!("the total would be above {}", Total::MAX);
         return Err(Code::InvalidRequest.in_field(field, why));

@@ -65,7 +65,7 @@ impl Decider<'_> {
         }
 
         let edited = self.apply_edit(sku, edit, Cause::Imported)? || joins;
-        let counted = count.map(|count| self.apply_count(sku, count, None));
+        let counted = count.map(|count| self.apply_count(sku, count, patch.reason.clone()));
         let counted = counted.transpose()?;
         Ok(match counted {
             Some(Counted::Short(problem)) => Imported::Short {

@@ -29,7 +29,7 @@ impl Decider<'_> {
         }
         if new == Level::SoldOut {
             self.emit_stock(sku, EventType::StockSoldOut)?;
-        } else if old == Level::SoldOut {
+        } else if old == Level::SoldOut || new == Level::InStock {
             self.emit_stock(sku, EventType::StockBackInStock)?;
         }
         self.track(sku, |tracking| tracking.level = new)

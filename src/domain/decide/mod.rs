@@ -4,20 +4,26 @@
 //! unless the rule says so, as for a short count or a refused payment.
 
 mod catalogue;
+mod choose;
 mod count;
+mod edit;
 mod import;
 mod level;
 mod links;
+mod payment;
 mod record;
 mod refund;
 mod sale;
+mod ship;
+mod taken;
+mod transfer;
 mod transition;
 
 pub use import::{ImportRow, Imported};
 
 use super::{
-    BrokenInvariant, Changes, Code, Command, Outcome, Problem, Receipt, Recorded, Request, Success,
-    WorkingSet,
+    BrokenInvariant, Changes, Code, Command, Origin, Outcome, Problem, Receipt, Recorded, Request,
+    Success, WorkingSet,
 };
 
 pub struct Decision {
@@ -35,8 +41,10 @@ pub fn decide<'a>(
     let (count, _) = requests.size_hint();
     rows.orders.reserve(count);
     rows.receipts.reserve(count);
+    let no_origin = Origin::default();
     let mut decider = Decider {
         rows,
+        origin: &no_origin,
         changes: Changes::default(),
         links: None,
         counts_recorded: 0,
@@ -44,6 +52,7 @@ pub fn decide<'a>(
     decider.changes.orders.reserve(count);
     let mut outcomes = Vec::with_capacity(count);
     for request in requests {
+        decider.origin = &request.origin;
         outcomes.push(decider.decide_once_per_key(request)?);
     }
     Ok(Decision {
@@ -54,6 +63,8 @@ pub fn decide<'a>(
 
 struct Decider<'a> {
     rows: &'a mut WorkingSet,
+    /// Of the request that is being decided.
+    origin: &'a Origin,
     changes: Changes,
     /// Made when a catalogue edit first asks.
     links: Option<links::Links>,
@@ -124,6 +135,7 @@ impl Decider<'_> {
             Command::Adjust(sku, adjustment) => self.adjust(sku, adjustment),
             Command::Import(sku, row) => self.import(sku, row).map(Success::Imported),
             Command::CheckLevel(sku) => self.check_level(sku),
+            Command::Transfer(transfer) => self.transfer(transfer),
         }
     }
 }

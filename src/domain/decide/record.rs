@@ -1,13 +1,12 @@
 //! The one place where stock moves and events are recorded.
 
-use serde::Serialize;
 use uuid::Uuid;
 
+use super::taken::Taken;
 use super::{Decided, Decider, broken};
-use crate::domain::order::Units;
 use crate::domain::{
-    Cause, Counters, EventType, Label, Line, Movement, Note, Order, OrderView, Rules, Sku, Stock,
-    StockChange, Tracking, to_json,
+    Cause, Counters, EventType, Label, Line, Movement, MovementDetails, Note, Order, OrderEvent,
+    RefundRecord, Refusal, Rules, Sku, Status, Stock, StockChange, Tracking, Units, to_json,
 };
 
 // What one unit does to the counters of each SKU that it takes.
@@ -16,28 +15,6 @@ pub const SELL: Counters = Counters::new(0, 0, 1, 0);
 pub const SHIP: Counters = Counters::new(0, 0, 0, 1);
 pub const SUPPLY: Counters = Counters::new(1, 0, 0, 0);
 
-/// The units of each SKU and pool that `quantity` of each line takes, sorted by SKU.
-pub fn consumption(lines: &[Line], quantity: impl Fn(&Line) -> i64) -> Vec<Units> {
-    let mut units = Vec::with_capacity(lines.len());
-    for line in lines {
-        let quantity = quantity(line);
-        let taken = line.takes().filter(|_| quantity > 0);
-        units.extend(taken.map(|(sku, each)| Units {
-            sku: sku.clone(),
-            quantity: quantity * each,
-        }));
-    }
-    units.sort_unstable_by(|a, b| a.sku.cmp(&b.sku));
-    units.dedup_by(|next, kept| {
-        let same = next.sku == kept.sku;
-        if same {
-            kept.quantity += next.quantity;
-        }
-        same
-    });
-    units
-}
-
 impl Decider<'_> {
     /// Records a change of `order` and its event.
     pub(super) fn emit_order(&mut self, order: &mut Order, event: EventType) {
@@ -45,51 +22,62 @@ impl Decider<'_> {
         self.emit_order_data(order, event, &data);
     }
 
-    /// As [`Self::emit_order`], with the fields of `extra` beside the order's in the event.
+    /// As [`Self::emit_order`], with a refund or a refusal beside the order in the event.
     pub(super) fn emit_order_with(
         &mut self,
         order: &mut Order,
         event: EventType,
-        extra: impl Serialize,
+        refund: Option<&RefundRecord>,
+        refusal: Option<Refusal>,
     ) {
-        #[derive(Serialize)]
-        struct Data<'a, T> {
-            #[serde(flatten)]
-            order: OrderView<'a>,
-            #[serde(flatten)]
-            extra: T,
-        }
-        let data = to_json(&Data {
+        let data = to_json(&OrderEvent {
             order: order.view(),
-            extra,
+            refund,
+            refusal,
         });
         self.emit_order_data(order, event, &data);
     }
 
     fn emit_order_data(&mut self, order: &mut Order, event: EventType, data: &str) {
-        self.changes.orders.entry(order.id).or_insert(order.version);
-        order.version += 1;
+        self.mark_changed(order);
         order.events += 1;
         let mut buffer = Uuid::encode_buffer();
         let subject = order.id.hyphenated().encode_lower(&mut buffer);
-        self.changes.emit(event, subject, order.events.into(), data);
+        let traceparent = self.origin.traceparent.as_deref();
+        self.changes
+            .emit(event, subject, order.events.into(), data, traceparent);
     }
 
-    /// Applies `per_unit` to each SKU in `units`, and to the customer's count of it.
+    /// Has `order` written, with or without an event.
+    pub(super) fn mark_changed(&mut self, order: &mut Order) {
+        self.changes.orders.entry(order.id).or_insert(order.version);
+        order.version += 1;
+    }
+
+    /// Applies `per_unit` to each SKU that is taken, and to the customer's count of it.
     pub(super) fn move_units(
         &mut self,
         order: &Order,
         cause: Cause,
         per_unit: Counters,
-        units: &[Units],
+        taken: &Taken,
+        reason: Option<&Note>,
     ) -> Decided<()> {
-        for Units { sku, quantity } in units {
+        let is_by_operator = match cause {
+            Cause::Shipped | Cause::Refunded | Cause::Restocked => true,
+            Cause::OrderEdited => order.status != Status::Held,
+            _ => false,
+        };
+        for Units { sku, quantity } in &taken.units {
             let change = per_unit.times(*quantity);
             let movement = Movement {
                 cause,
                 order: Some(order.id),
                 change,
-                reason: None,
+                reason: reason.cloned(),
+                details: is_by_operator
+                    .then(|| self.details(MovementDetails::default()))
+                    .flatten(),
             };
             let rules = &self.apply_movement(sku, movement)?.rules;
             let is_limited = rules.max_per_customer.is_some();
@@ -104,10 +92,47 @@ impl Decider<'_> {
                 self.add_customer_units(customer, sku, change.committed(), is_limited)?;
             }
         }
+        if let Some(customer) = &order.customer {
+            for Units { sku, quantity } in &taken.choices {
+                self.count_without_movement(customer, sku, per_unit.committed() * quantity)?;
+            }
+        }
         // Only now have the pools moved too.
-        units
+        taken
+            .units
             .iter()
             .try_for_each(|units| self.emit_level(&units.sku))
+    }
+
+    /// Gives `order` another customer, and moves its units to that one's counters.
+    pub(super) fn set_customer(
+        &mut self,
+        order: &mut Order,
+        customer: Option<Label>,
+    ) -> Decided<()> {
+        if customer != order.customer
+            && !matches!(order.status, Status::Cancelled | Status::Expired)
+        {
+            for Units { sku, quantity } in Taken::of(&order.lines, Line::remaining).all() {
+                for (customer, units) in [(&order.customer, -quantity), (&customer, *quantity)] {
+                    if let Some(customer) = customer {
+                        self.count_without_movement(customer, sku, units)?;
+                    }
+                }
+            }
+        }
+        order.customer = customer;
+        Ok(())
+    }
+
+    fn count_without_movement(&mut self, customer: &Label, sku: &Sku, units: i64) -> Decided<()> {
+        let is_limited = self.loaded(sku)?.rules.max_per_customer.is_some();
+        self.add_customer_units(customer, sku, units, is_limited)?;
+        self.track(sku, |tracking| match is_limited {
+            true => tracking.counter_changes += i64::from(units != 0),
+            // In case the limit was removed by hand.
+            false => tracking.limit_epoch = None,
+        })
     }
 
     fn add_customer_units(
@@ -133,6 +158,12 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// `details` with the client, unless there is nothing to store.
+    pub(super) fn details(&self, mut details: MovementDetails) -> Option<Box<MovementDetails>> {
+        details.client = self.origin.client.clone();
+        (details != MovementDetails::default()).then(|| details.into())
+    }
+
     /// Records what an operator did to `sku`, which may be new: `delta` more units, and new rules.
     pub(super) fn change_stock(
         &mut self,
@@ -147,10 +178,11 @@ impl Decider<'_> {
         let stock = stocks
             .entry(sku.clone())
             .or_insert_with(|| Stock::blank(sku));
-        let is_new = stock.version == 0;
+        let (is_new, mut details) = (stock.version == 0, MovementDetails::default());
         if let Some(mut rules) = rules {
             if !is_new {
                 rules.tracking.edited_version = stock.version + 1;
+                details.changed = rules.changed_from(&stock.rules);
             }
             if let Some(links) = &mut self.links {
                 links.replace(&stock.rules, &rules);
@@ -166,6 +198,7 @@ impl Decider<'_> {
             order: None,
             change: SUPPLY.times(delta),
             reason,
+            details: self.details(details),
         };
         self.apply_movement(sku, movement)?;
         if is_new {
@@ -204,7 +237,7 @@ impl Decider<'_> {
             })
     }
 
-    fn apply_movement(&mut self, sku: &Sku, movement: Movement) -> Decided<&Stock> {
+    pub(super) fn apply_movement(&mut self, sku: &Sku, movement: Movement) -> Decided<&Stock> {
         let change = movement.change;
         self.stock_change(sku).movements.push(movement);
         let stock = self
@@ -224,8 +257,10 @@ impl Decider<'_> {
 
     pub(super) fn emit_stock(&mut self, sku: &Sku, event: EventType) -> Decided<()> {
         let stock = self.loaded(sku)?;
-        let (version, data) = (stock.version, to_json(&stock.view(&self.rows.stocks)));
-        self.changes.emit(event, sku.as_str(), version, &data);
+        let data = to_json(&stock.view(&self.rows.stocks, self.rows.now));
+        let (version, traceparent) = (stock.version, self.origin.traceparent.as_deref());
+        self.changes
+            .emit(event, sku.as_str(), version, &data, traceparent);
         Ok(())
     }
 

@@ -1,71 +1,170 @@
 //! Giving sold units back, in part or in full.
 
-use serde_json::json;
-
-use super::record::{SELL, SHIP, SUPPLY, consumption};
+use super::record::{SELL, SHIP, SUPPLY};
+use super::ship::{lines_named, members_first};
+use super::taken::{Taken, take_from};
 use super::transition::wrong_state;
 use super::{Decided, Decider};
-use crate::domain::order::Units;
-use crate::domain::{Cause, Code, EventType, Item, Line, Order, Problem, Refund, Status};
+use crate::domain::{
+    Cause, Code, EventType, Line, Order, Problem, Refund, RefundItem, RefundRecord, RefundedUnits,
+    Status, Total, Units,
+};
+
+/// The events and the ledger have them all.
+const LISTED_REFUNDS: usize = 100;
+
+/// The units of each line that are not refunded, or those that a refund takes.
+struct Parts {
+    unshipped: Vec<i64>,
+    shipped: Vec<i64>,
+}
 
 impl Decider<'_> {
     pub(super) fn refund(&mut self, order: &mut Order, refund: &Refund) -> Decided<()> {
-        let sold = match order.status {
-            Status::Confirmed => SELL,
-            Status::Shipped => SELL + SHIP,
-            _ => return Err(wrong_state(order, "refunded").into()),
-        };
-        let items = match &refund.items {
-            Some(items) => refundable(order, items)?,
-            None => order.remaining(),
-        };
-        if order.status == Status::Shipped && refund.restock.is_none() {
-            let why =
-                "required, as the units have shipped; send true only if they are back on the shelf";
-            return Err(Code::InvalidRequest.in_field("restock", why).into());
+        if !matches!(order.status, Status::Confirmed | Status::Shipped) {
+            return Err(wrong_state(order, "refunded").into());
         }
-        let restock = refund.restock.unwrap_or(true);
-        let returned = |line: &Line| {
-            let item = items.iter().find(|item| item.sku == line.sku);
-            item.map_or(0, |item| item.quantity)
+        let Parts { unshipped, shipped } = refunded_parts(order, refund.items.as_deref())?;
+        let restock = says_restock(refund, shipped.iter().any(|units| *units > 0))?;
+        let target = refund.restock_to.as_ref();
+        let stays = |line: &Line| restock && target.is_none_or(|target| *target == line.sku);
+        let all = order.lines.iter().zip(unshipped.iter().zip(&shipped));
+        let leaving: i64 = all
+            .filter(|(line, _)| !stays(line))
+            .map(|(_, (a, b))| a + b)
+            .sum();
+        if let Some(target) = target {
+            self.check_can_gain(target, leaving, "restock_to")?;
+        }
+
+        let mut items: Vec<RefundedUnits> = Vec::new();
+        for ((line, unshipped), shipped) in order.lines.iter_mut().zip(&unshipped).zip(&shipped) {
+            let (quantity, shipped) = (unshipped + shipped, *shipped);
+            line.refunded += quantity;
+            line.returned += shipped;
+            match items.iter_mut().find(|item| item.sku == line.sku) {
+                Some(item) => {
+                    item.quantity += quantity;
+                    item.shipped += shipped;
+                }
+                None => items.push(RefundedUnits {
+                    sku: line.sku.clone(),
+                    quantity,
+                    shipped,
+                }),
+            }
+        }
+        items.retain(|item| item.quantity > 0);
+        let record = RefundRecord {
+            refunded_at: self.rows.now,
+            items,
+            restock,
+            restock_to: refund.restock_to.clone(),
+            reason: refund.reason.clone(),
         };
-        let units = consumption(&order.lines, returned);
-        for line in &mut order.lines {
-            line.refunded += returned(line);
+        if order.details.refunds.len() >= LISTED_REFUNDS {
+            order.details.refunds.remove(0);
         }
-        if order.lines.iter().all(|line| line.remaining() == 0) {
-            order.status = Status::Refunded;
+        order.details.refunds.push(record.clone());
+        order.update_paid_status();
+        self.emit_order_with(order, EventType::OrderRefunded, Some(&record), None);
+
+        let reason = refund.reason.as_ref();
+        for (parts, sold) in [(&unshipped, SELL), (&shipped, SELL + SHIP)] {
+            for (staying, per_unit) in [(true, -sold), (false, -sold - SUPPLY)] {
+                let parts = order.lines.iter().zip(parts.iter().copied());
+                let taken =
+                    Taken::sum(parts.filter(|(line, units)| *units > 0 && stays(line) == staying));
+                self.move_units(order, Cause::Refunded, per_unit, &taken, reason)?;
+            }
         }
-        let extra = json!({"refund": {"items": items, "restock": restock}});
-        self.emit_order_with(order, EventType::OrderRefunded, extra);
-        let per_unit = if restock { -sold } else { -sold - SUPPLY };
-        self.move_units(order, Cause::Refunded, per_unit, &units)
+        if let Some(target) = target.filter(|_| leaving > 0) {
+            let units = vec![Units {
+                sku: target.clone(),
+                quantity: leaving,
+            }];
+            let arriving = Taken {
+                units,
+                ..Taken::default()
+            };
+            self.move_units(order, Cause::Restocked, SUPPLY, &arriving, reason)?;
+        }
+        Ok(())
     }
 }
 
-/// `items` summed by SKU, if the order still has that many of each.
-fn refundable(order: &Order, items: &[Item]) -> Result<Vec<Units>, Problem> {
-    let bought = |item: &&Item| order.lines.iter().any(|line| line.sku == item.sku);
-    if let Some(Item { sku, .. }) = items.iter().find(|item| !bought(item)) {
-        return Err(Code::InvalidRequest
-            .in_field("items", format!("the order has no {sku}"))
-            .about(sku));
-    }
-    let mut summed = Vec::new();
-    for line in &order.lines {
-        let (sku, left) = (&line.sku, line.remaining());
-        let of_line = items.iter().filter(|item| item.sku == *sku);
-        let quantity: i64 = of_line.map(|item| item.quantity.get()).sum();
-        if quantity > left {
-            let detail = format!("{left} of {sku} can still be refunded, not {quantity}");
-            return Err(Code::InvalidState.because(detail).about(sku));
+fn says_restock(refund: &Refund, has_shipped_units: bool) -> Result<bool, Problem> {
+    let why = match (refund.restock, &refund.restock_to) {
+        (Some(false), Some(_)) => "cannot be false together with restock_to",
+        (None, None) if has_shipped_units => {
+            "required, as the units have shipped; send true only if they are back on the shelf"
         }
-        if quantity > 0 {
-            summed.push(Units {
-                sku: sku.clone(),
-                quantity,
-            });
+        (restock, _) => return Ok(restock.unwrap_or(true)),
+    };
+    Err(Code::InvalidRequest.in_field("restock", why))
+}
+
+/// What `items` take of each line, if the order still has that many. `None` takes all.
+fn refunded_parts(order: &Order, items: Option<&[RefundItem]>) -> Result<Parts, Problem> {
+    let all = || Parts {
+        unshipped: order.lines.iter().map(Line::unshipped).collect(),
+        shipped: order.lines.iter().map(Line::still_shipped).collect(),
+    };
+    let Some(items) = items else {
+        return Ok(all());
+    };
+    let mut named = Vec::with_capacity(items.len());
+    for item in members_first(order, items, |item| &item.sku) {
+        if item
+            .shipped
+            .is_some_and(|shipped| shipped.get() > item.quantity.get())
+        {
+            let why = format!("shipped must not be above the quantity of {}", item.sku);
+            return Err(Code::InvalidRequest.in_field("items", why).about(&item.sku));
+        }
+        named.push((item, lines_named(order, &item.sku)?));
+    }
+    // An item that does not say which units it means takes what the others leave.
+    named.sort_by_key(|(item, _)| item.shipped.is_none());
+
+    let mut left = all();
+    for (item, places) in named {
+        let (sku, quantity) = (&item.sku, item.quantity.get());
+        let too_many = |which: &str, wanted: i64, missing: i64| {
+            let detail = format!(
+                "{}{which} of {sku} can still be refunded, not {wanted}",
+                wanted - missing
+            );
+            match missing {
+                0 => Ok(()),
+                _ => Err(Code::InvalidState.because(detail).about(sku)),
+            }
+        };
+        match item.shipped.map(Total::get) {
+            Some(shipped) => {
+                let unshipped = quantity - shipped;
+                too_many(
+                    " unshipped",
+                    unshipped,
+                    take_from(&mut left.unshipped, &places, unshipped),
+                )?;
+                too_many(
+                    " shipped",
+                    shipped,
+                    take_from(&mut left.shipped, &places, shipped),
+                )?;
+            }
+            None => {
+                let rest = take_from(&mut left.unshipped, &places, quantity);
+                too_many("", quantity, take_from(&mut left.shipped, &places, rest))?;
+            }
         }
     }
-    Ok(summed)
+    let less =
+        |all: Vec<i64>, left: Vec<i64>| all.into_iter().zip(left).map(|(a, b)| a - b).collect();
+    let Parts { unshipped, shipped } = all();
+    Ok(Parts {
+        unshipped: less(unshipped, left.unshipped),
+        shipped: less(shipped, left.shipped),
+    })
 }

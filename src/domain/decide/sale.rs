@@ -5,64 +5,148 @@
 
 use uuid::Uuid;
 
-use super::catalogue::no_stock_of_its_own;
-use super::record::{HOLD, SELL, consumption, missing_counter};
+use super::choose::{Unfilled, check_prefer};
+use super::record::{HOLD, SELL, missing_counter};
+use super::taken::{Taken, sum_by_sku};
 use super::{Decided, Decider};
-use crate::domain::order::Units;
 use crate::domain::{
-    Cause, Code, EventType, Label, Line, NewOrder, Order, Problem, Quantity, Shortage, Sku, Status,
-    Stock, Success, Time,
+    Cause, Code, EventType, Item, Label, Line, Map, NewOrder, Order, Problem, SaleState, Shortage,
+    Sku, Status, Stock, Success, Units,
 };
 
-/// A late payment is for an order that was placed inside the window.
-#[derive(Clone, Copy, PartialEq)]
-pub enum SaleWindow {
-    Applies,
-    Ignored,
+/// Who takes stock, and on what terms.
+#[derive(Default)]
+pub struct Buyer<'a> {
+    pub customer: Option<&'a Label>,
+    /// A late payment is for an order that was placed inside the window.
+    pub ignores_window: bool,
+    /// In an edit: what the order has of each SKU already.
+    pub own: Map<Sku, Own>,
+    /// In an edit: the customer's counters do not include the order yet.
+    pub is_new_customer: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Own {
+    /// What counts for the SKU's limits before the edit.
+    pub before: i64,
+    /// The part of that which stays.
+    pub kept: i64,
+    /// The units that the edit gives back, and so may take again.
+    pub freed: i64,
+}
+
+impl Buyer<'_> {
+    pub fn own(&self, sku: &Sku) -> Own {
+        self.own.get(sku).copied().unwrap_or_default()
+    }
+
+    pub fn available(&self, stock: &Stock) -> i64 {
+        stock.counters.available() + self.own(&stock.sku).freed
+    }
+}
+
+/// One limit of a SKU, as it applies to a buyer.
+pub struct Limit {
+    value: i64,
+    /// For a limit per customer: what the customer's other orders have.
+    elsewhere: Option<i64>,
+    /// How many units the buyer may take besides those kept.
+    pub room: i64,
 }
 
 impl Decider<'_> {
     pub(super) fn place(&mut self, id: Uuid, new: &NewOrder) -> Decided<Success> {
-        let mut order = Order::placed(id, new, self.rows.now);
-        let units =
-            self.check_fits(&mut order.lines, new.customer.as_ref(), SaleWindow::Applies)?;
+        let buyer = Buyer {
+            customer: new.customer.as_ref(),
+            ..Buyer::default()
+        };
+        let (lines, taken) = self.fill(&new.items, &buyer)?;
+        let mut order = Order::placed(id, new, lines, self.rows.now);
         let (event, cause, per_unit) = match order.status {
             Status::Held => (EventType::OrderHeld, Cause::Held, HOLD),
             _ => (EventType::OrderConfirmed, Cause::Confirmed, SELL),
         };
         self.emit_order(&mut order, event);
-        self.move_units(&order, cause, per_unit, &units)?;
+        self.move_units(&order, cause, per_unit, &taken, None)?;
         self.rows.orders.insert(id, order.clone());
         Ok(Success::Placed(Box::new(order)))
     }
 
-    /// Notes today's pools on `lines` and returns all that they take, if it fits.
+    /// The lines that fill `items` and all that they take, if it fits. It changes nothing.
+    pub(super) fn fill(&self, items: &[Item], buyer: &Buyer) -> Decided<(Vec<Line>, Taken)> {
+        let (mut lines, mut on_choices) = (Vec::with_capacity(items.len()), Vec::new());
+        for item in items {
+            let stock = self.known(&item.sku)?;
+            check_prefer(stock, item)?;
+            match stock.is_choice() {
+                true => on_choices.push((stock, item)),
+                false => line_of(stock, item.quantity.get()).add_to(&mut lines),
+            }
+        }
+        let mut unfilled = Vec::new();
+        if !on_choices.is_empty() {
+            unfilled = self.choose(&on_choices, &mut lines, buyer)?;
+            sort_as(&mut lines, items);
+        }
+        let taken = self.check_fits(&lines, unfilled, buyer)?;
+        Ok((lines, taken))
+    }
+
+    /// All that `lines` take, if it fits and no line on a choice is `unfilled`.
     pub(super) fn check_fits(
         &self,
-        lines: &mut [Line],
-        customer: Option<&Label>,
-        window: SaleWindow,
-    ) -> Decided<Vec<Units>> {
-        for line in lines.iter_mut() {
-            let stock = self.known(&line.sku)?;
-            if stock.is_choice() {
-                return Err(no_stock_of_its_own(&line.sku, "items").into());
-            }
-            line.draws_from = stock.rules.draws_from.clone();
+        lines: &[Line],
+        unfilled: Vec<Unfilled>,
+        buyer: &Buyer,
+    ) -> Decided<Taken> {
+        let mut taken = Taken::of(lines, |line| line.quantity);
+        if !unfilled.is_empty() {
+            taken
+                .choices
+                .extend(unfilled.iter().map(|line| line.wanted.clone()));
+            sum_by_sku(&mut taken.choices);
         }
-        let units = consumption(lines, |line| line.quantity);
-        let each = |check: &dyn Fn(&Stock, i64) -> Result<(), Problem>| {
-            units.iter().try_for_each(|Units { sku, quantity }| {
-                check(self.known(sku)?, *quantity).map_err(|problem| problem.about(sku))
-            })
+        for Units { sku, .. } in taken.all() {
+            check_customer_named(self.known(sku)?, buyer.customer)?;
+        }
+        for Units { sku, .. } in taken.all() {
+            self.check_on_sale(self.known(sku)?, buyer)?;
+        }
+        if let Some(line) = unfilled.iter().find(|line| !line.has_member_on_sale) {
+            let choice = &line.wanted.sku;
+            let detail = format!("no member of {choice} is on sale");
+            return Err(Code::NotOnSale.because(detail).about(choice).into());
+        }
+        for Units { sku, quantity } in taken.all() {
+            self.check_limits(self.known(sku)?, *quantity, buyer)?;
+        }
+
+        let mut short = Vec::new();
+        let mut add_short = |sku: &Sku, wanted: i64, available: i64, held: i64| {
+            let kept = buyer.own(sku).kept;
+            short.push((sku.clone(), kept + wanted, kept + available, held));
         };
-        each(&|stock, _| check_customer_named(stock, customer))?;
-        each(&|stock, _| check_on_sale(stock, self.rows.now, window))?;
-        for Units { sku, quantity } in &units {
-            self.check_limits(self.known(sku)?, *quantity, customer)?;
+        for Units { sku, quantity } in &taken.units {
+            let stock = self.known(sku)?;
+            if *quantity > buyer.available(stock) {
+                add_short(sku, *quantity, buyer.available(stock), stock.counters.held);
+            }
         }
-        each(&check_available)?;
-        Ok(units)
+        for Unfilled {
+            wanted, available, ..
+        } in &unfilled
+        {
+            let held = self
+                .known(&wanted.sku)?
+                .shown_counters(&self.rows.stocks)
+                .held;
+            add_short(&wanted.sku, wanted.quantity, *available, held);
+        }
+        match short.is_empty() {
+            true => Ok(taken),
+            false => Err(Shortage(short).problem().into()),
+        }
     }
 
     pub(super) fn known(&self, sku: &Sku) -> Result<&Stock, Problem> {
@@ -74,58 +158,102 @@ impl Decider<'_> {
         self.rows.stocks.get(sku).ok_or_else(unknown)
     }
 
-    fn check_limits(&self, stock: &Stock, wanted: i64, customer: Option<&Label>) -> Decided<()> {
-        let sku = &stock.sku;
-        let exceeded = |limit: Quantity, rule: String| {
-            let detail = format!("{sku} is limited to {} {rule}", limit.get());
-            let mut problem = Code::LimitExceeded.because(detail);
-            problem.facts.requested = Some(wanted);
-            problem.facts.limit = Some(limit.get());
-            Err(problem.about(sku).into())
+    /// Per order, and then per customer. An edit may keep as many units as the order had.
+    pub(super) fn limits(&self, stock: &Stock, buyer: &Buyer) -> Decided<[Option<Limit>; 2]> {
+        let (sku, own) = (&stock.sku, buyer.own(&stock.sku));
+        let per_order = stock.rules.max_per_order.map(|limit| Limit {
+            value: limit.get(),
+            elsewhere: None,
+            room: limit.get().max(own.before) - own.kept,
+        });
+        let Some((limit, customer)) = stock.rules.max_per_customer.zip(buyer.customer) else {
+            return Ok([per_order, None]);
         };
-        if let Some(limit) = stock
-            .rules
-            .max_per_order
-            .filter(|limit| wanted > limit.get())
-        {
-            return exceeded(limit, "per order".into());
-        }
-        if let (Some(limit), Some(customer)) = (stock.rules.max_per_customer, customer) {
-            let key = (customer.clone(), sku.clone());
-            let has = self.rows.customer_units.get(&key);
-            let has = has.ok_or_else(|| missing_counter(sku))?;
-            if has + wanted > limit.get() {
-                return exceeded(limit, format!("per customer, and this one has {has}"));
+        let has = self
+            .rows
+            .customer_units
+            .get(&(customer.clone(), sku.clone()));
+        let here = if buyer.is_new_customer { 0 } else { own.before };
+        let elsewhere = has.ok_or_else(|| missing_counter(sku))? - here;
+        let per_customer = Limit {
+            value: limit.get(),
+            elsewhere: Some(elsewhere),
+            room: (limit.get() - elsewhere).max(here) - own.kept,
+        };
+        Ok([per_order, Some(per_customer)])
+    }
+
+    pub(super) fn check_limits(&self, stock: &Stock, wanted: i64, buyer: &Buyer) -> Decided<()> {
+        let mut limits = self.limits(stock, buyer)?.into_iter().flatten();
+        let Some(Limit {
+            value, elsewhere, ..
+        }) = limits.find(|limit| wanted > limit.room)
+        else {
+            return Ok(());
+        };
+        let sku = &stock.sku;
+        let mut problem = Code::LimitExceeded.because(match elsewhere {
+            Some(has) => {
+                format!("{sku} is limited to {value} per customer, and this one has {has}")
             }
-        }
-        Ok(())
+            None => format!("{sku} is limited to {value} per order"),
+        });
+        problem.facts.requested = Some(buyer.own(sku).kept + wanted);
+        problem.facts.limit = Some(value);
+        Err(problem.about(sku).into())
+    }
+
+    fn check_on_sale(&self, stock: &Stock, buyer: &Buyer) -> Result<(), Problem> {
+        let Stock { sku, rules, .. } = stock;
+        let detail = match (
+            rules.sale_state(self.rows.now),
+            rules.sale_starts_at,
+            rules.sale_ends_at,
+        ) {
+            (SaleState::Archived, ..) => return Err(archived(sku)),
+            (SaleState::Paused, ..) => format!("the sale of {sku} is paused"),
+            _ if buyer.ignores_window => return Ok(()),
+            (SaleState::NotStarted, Some(start), _) => {
+                format!("the sale of {sku} starts at {start}")
+            }
+            (SaleState::Ended, _, Some(end)) => format!("the sale of {sku} ended at {end}"),
+            _ => return Ok(()),
+        };
+        Err(Code::NotOnSale.because(detail).about(sku))
     }
 }
 
-fn check_customer_named(stock: &Stock, customer: Option<&Label>) -> Result<(), Problem> {
+/// New units of `stock`, with today's pools.
+pub fn line_of(stock: &Stock, quantity: i64) -> Line {
+    Line {
+        draws_from: stock.rules.draws_from.clone(),
+        ..Line::new(&stock.sku, quantity)
+    }
+}
+
+/// Puts `lines` in the order of the items that name them.
+pub fn sort_as(lines: &mut [Line], items: &[Item]) {
+    let place = |sku: &Sku| items.iter().position(|item| item.sku == *sku);
+    lines.sort_by_cached_key(|line| {
+        let of_choice = line.chosen_for.as_ref().and_then(place);
+        of_choice
+            .or_else(|| place(&line.sku))
+            .unwrap_or(items.len())
+    });
+}
+
+pub fn archived(sku: &Sku) -> Problem {
+    Code::NotOnSale
+        .because(format!("{sku} is archived"))
+        .about(sku)
+}
+
+pub fn check_customer_named(stock: &Stock, customer: Option<&Label>) -> Result<(), Problem> {
     if customer.is_none() && stock.rules.max_per_customer.is_some() {
         let why = format!("required, as {} has a limit per customer", stock.sku);
-        return Err(Code::InvalidRequest.in_field("customer", why));
+        return Err(Code::InvalidRequest
+            .in_field("customer", why)
+            .about(&stock.sku));
     }
     Ok(())
-}
-
-fn check_on_sale(stock: &Stock, now: Time, window: SaleWindow) -> Result<(), Problem> {
-    let Stock { sku, rules, .. } = stock;
-    let detail = match (rules.sale_starts_at, rules.sale_ends_at) {
-        _ if rules.paused => format!("the sale of {sku} is paused"),
-        _ if window == SaleWindow::Ignored => return Ok(()),
-        (Some(start), _) if now < start => format!("the sale of {sku} starts at {start}"),
-        (_, Some(end)) if now >= end => format!("the sale of {sku} ended at {end}"),
-        _ => return Ok(()),
-    };
-    Err(Code::NotOnSale.because(detail))
-}
-
-fn check_available(stock: &Stock, wanted: i64) -> Result<(), Problem> {
-    let available = stock.counters.available();
-    if wanted <= available {
-        return Ok(());
-    }
-    Err(Shortage(stock.sku.clone(), wanted, available, stock.counters.held).problem())
 }

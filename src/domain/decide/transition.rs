@@ -1,18 +1,14 @@
-//! An order's way from hold to shipment.
+//! An order's way through its states.
 
-use serde_json::json;
 use uuid::Uuid;
 
-use super::record::{HOLD, SELL, SHIP, consumption};
-use super::sale::SaleWindow;
-use super::{Decided, Decider, Error};
+use super::record::HOLD;
+use super::taken::Taken;
+use super::{Decided, Decider};
 use crate::domain::{
-    Cause, Code, Counters, EventType, HoldSeconds, Label, Line, Order, Problem, Shipment, Status,
-    Success, Time, Transition,
+    Cause, Code, Counters, EventType, HoldSeconds, Label, Line, Order, Problem, Status, Success,
+    Time, Transition,
 };
-
-/// Past this many, a refused payment still gets an event, but so does each repeat of it.
-const REMEMBERED_REFUSALS: usize = 100;
 
 impl Decider<'_> {
     pub(super) fn transition(&mut self, id: Uuid, transition: &Transition) -> Decided<Success> {
@@ -24,7 +20,7 @@ impl Decider<'_> {
         let result = self
             .apply(&mut order, transition)
             .map(|()| match transition {
-                Transition::Expire => Success::Done,
+                Transition::Expire | Transition::Erase(_) => Success::Done,
                 _ => Success::Order(Box::new(order.clone())),
             });
         self.rows.orders.insert(id, order);
@@ -32,6 +28,9 @@ impl Decider<'_> {
     }
 
     fn apply(&mut self, order: &mut Order, transition: &Transition) -> Decided<()> {
+        if let Transition::Erase(customer) = transition {
+            self.erase(order, customer)?;
+        }
         // The clock ends a hold, whether or not the sweep has reached it yet.
         if order.status == Status::Held && order.expires_at.is_some_and(|end| end <= self.rows.now)
         {
@@ -39,17 +38,18 @@ impl Decider<'_> {
             self.step(order, EventType::OrderExpired, Cause::Expired, -HOLD)?;
         }
         match transition {
-            Transition::Confirm(body) => self.confirm(order, body.payment_reference.as_ref()),
+            Transition::Confirm(body) => self.confirm(order, body),
             Transition::Extend(body) => self.extend(order, body.expires_at),
             Transition::Cancel => self.cancel(order),
-            Transition::Ship(body) => self.ship(order, body.shipment_reference.as_ref()),
+            Transition::Ship(body) => self.ship(order, body),
             Transition::Refund(refund) => self.refund(order, refund),
-            Transition::Expire => Ok(()),
+            Transition::Edit(edit) => self.edit(order, edit),
+            Transition::Expire | Transition::Erase(_) => Ok(()),
         }
     }
 
     /// Emits the order's new state and moves all its remaining units.
-    fn step(
+    pub(super) fn step(
         &mut self,
         order: &mut Order,
         event: EventType,
@@ -57,68 +57,8 @@ impl Decider<'_> {
         per_unit: Counters,
     ) -> Decided<()> {
         self.emit_order(order, event);
-        let units = consumption(&order.lines, Line::remaining);
-        self.move_units(order, cause, per_unit, &units)
-    }
-
-    fn confirm(&mut self, order: &mut Order, payment: Option<&Label>) -> Decided<()> {
-        let per_unit = match order.status {
-            Status::Held => Ok(SELL - HOLD),
-            Status::Expired => self.take_again(order).map(|()| SELL),
-            Status::Cancelled => Err(wrong_state(order, "confirmed").into()),
-            Status::Confirmed | Status::Shipped | Status::Refunded => {
-                match (&order.details.payment_reference, payment) {
-                    (Some(first), Some(second)) if first != second => Err(Code::InvalidState
-                        .because("the order is paid by another payment")
-                        .into()),
-                    (None, Some(first)) => {
-                        // Kept so that a second payment can be told from this one.
-                        order.details.payment_reference = Some(first.clone());
-                        self.emit_order(order, EventType::OrderPaymentRecorded);
-                        return Ok(());
-                    }
-                    _ => return Ok(()),
-                }
-            }
-        };
-        if let Err(Error::Refused(why)) = &per_unit {
-            self.refuse_payment(order, payment, why.code);
-        }
-        let per_unit = per_unit?;
-        order.status = Status::Confirmed;
-        order.expires_at = None;
-        order.details.payment_reference = payment.cloned();
-        self.step(order, EventType::OrderConfirmed, Cause::Confirmed, per_unit)
-    }
-
-    fn take_again(&self, order: &mut Order) -> Decided<()> {
-        // The refused payment may be refunded by now, so the refusal stands.
-        if !order.details.refused_payments.is_empty() {
-            let detail = "the hold expired and its payment was refused";
-            return Err(Code::HoldExpired.because(detail).into());
-        }
-        let mut lines = order.lines.clone();
-        match self.check_fits(&mut lines, order.customer.as_ref(), SaleWindow::Ignored) {
-            Ok(_) => order.lines = lines,
-            Err(Error::Refused(why)) => {
-                let detail = format!("the hold expired, and {why}");
-                return Err(Code::HoldExpired.because(detail).into());
-            }
-            Err(broken) => return Err(broken),
-        }
-        Ok(())
-    }
-
-    fn refuse_payment(&mut self, order: &mut Order, payment: Option<&Label>, code: Code) {
-        let refused = &mut order.details.refused_payments;
-        if refused.iter().any(|earlier| earlier.as_ref() == payment) {
-            return;
-        }
-        if refused.len() < REMEMBERED_REFUSALS {
-            refused.push(payment.cloned());
-        }
-        let refusal = json!({"refusal": {"payment_reference": payment, "code": code}});
-        self.emit_order_with(order, EventType::OrderConfirmRefused, refusal);
+        let taken = Taken::of(&order.lines, Line::remaining);
+        self.move_units(order, cause, per_unit, &taken, None)
     }
 
     fn extend(&mut self, order: &mut Order, until: Time) -> Decided<()> {
@@ -159,25 +99,14 @@ impl Decider<'_> {
         Ok(())
     }
 
-    fn ship(&mut self, order: &mut Order, reference: Option<&Label>) -> Decided<()> {
-        if let Some(shipment) = &order.details.shipment {
-            if reference.is_some() && reference != shipment.shipment_reference.as_ref() {
-                return Err(Code::InvalidState
-                    .because("the order left in another shipment")
-                    .into());
-            }
-            return Ok(());
+    /// It has no event, which would tell the value once more.
+    fn erase(&mut self, order: &mut Order, customer: &Label) -> Decided<()> {
+        if order.customer.as_ref() == Some(customer) {
+            self.set_customer(order, None)?;
+            order.details.customer_erased = true;
+            self.mark_changed(order);
         }
-        if order.status != Status::Confirmed {
-            return Err(wrong_state(order, "shipped").into());
-        }
-        order.status = Status::Shipped;
-        order.details.shipment = Some(Shipment {
-            shipment_reference: reference.cloned(),
-            shipped_at: self.rows.now,
-            items: order.remaining(),
-        });
-        self.step(order, EventType::OrderShipped, Cause::Shipped, SHIP)
+        Ok(())
     }
 }
 

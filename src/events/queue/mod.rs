@@ -158,7 +158,13 @@ impl Consumer {
     fn prepare<T>(&self, message: Message<T>) -> Job<T> {
         let parsed = command::parse(&message.body).and_then(|(text, command)| {
             let key = Some(self.engine.key(&self.client, &text, &command)?);
-            Ok((text, Request { command, key }))
+            Ok((
+                text,
+                Request {
+                    key,
+                    ..command.into()
+                },
+            ))
         });
         let (key, request, answer) = match parsed {
             Ok((key, request)) => (Some(key), Some(request), None),

@@ -7,11 +7,11 @@ use axum::http::header::ACCEPT;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use crate::domain::{Answer, Code, EventType, Problem, Time};
+use crate::domain::{Answer, Code, EventType, OrderEvent, Problem, StockView, Time};
 use crate::events::{Events, Page, Types};
 use crate::http::auth::Admin;
 use crate::http::extract::Query;
@@ -63,9 +63,19 @@ struct CloudEvent {
     time: Time,
     /// The position in the feed, as 20 digits.
     sequence: String,
-    /// The order or the stock, after the change.
-    #[schema(value_type = Object)]
+    /// The W3C `traceparent` header of the request that caused it, if it had one.
+    traceparent: Option<String>,
+    #[schema(value_type = EventData)]
     data: (),
+}
+
+/// The order or the stock, after the change.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code)]
+enum EventData<'a> {
+    Order(OrderEvent<'a>),
+    Stock(StockView<'a>),
 }
 
 /// Read the event feed

@@ -4,8 +4,8 @@ FULL JOIN (
     SELECT sku,
            sum(units) FILTER (WHERE status = 'held') AS held,
            sum(units) FILTER (WHERE status <> 'held') AS sold,
-           sum(units) FILTER (WHERE status = 'shipped') AS shipped
-    FROM taken GROUP BY sku
+           sum(shipped) AS shipped
+    FROM taken WHERE NOT is_choice GROUP BY sku
 ) AS o USING (sku),
 LATERAL (VALUES
     ('held, against its orders', s.held, o.held),

@@ -25,7 +25,9 @@ FROM paired, LATERAL (VALUES
             WHEN 'extended' THEN status = 'held'
             WHEN 'refunded' THEN status IN ('confirmed', 'shipped', 'refunded')
             WHEN 'payment_recorded' THEN status IN ('confirmed', 'shipped', 'refunded')
-            WHEN 'confirm_refused' THEN status <> 'held'
+            WHEN 'shipped' THEN status IN ('confirmed', 'shipped')
+            WHEN 'edited' THEN status NOT IN ('cancelled', 'expired')
+            WHEN 'confirm_refused' THEN true
             ELSE status = last_kind END)::int, 1)
 ) AS c(what, found, expected)
 WHERE found <> expected

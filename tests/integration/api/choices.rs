@@ -94,7 +94,6 @@ async fn what_a_choice_cannot_be_is_refused_with_the_cause() {
         (patch("any", json!({"total": 5})).await, "any is a choice"),
         (adjust(json!({"delta": 5})).await, "any is a choice"),
         (adjust(json!({"counted": 5})).await, "any is a choice"),
-        (api.buy("any", 1).await, "any is a choice"),
     ] {
         assert!(
             reply.status == 422 && reply.text.contains(cause),

@@ -6,7 +6,9 @@ use crate::support::{
 };
 
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
-const FOR_CHECKOUT: [&str; 8] = [
+const FOR_CHECKOUT: [&str; 10] = [
+    "edit_order",
+    "run_commands",
     "list_stock",
     "get_stock",
     "place_order",

@@ -92,6 +92,10 @@ async fn low_stock_is_told_once_per_fall_also_through_a_member_and_its_pool() {
         levels("room").await,
         ["low", "sold_out", "back_in_stock", "low"]
     );
+    restock(&api, "room", 50).await;
+    for sku in ["room", "any"] {
+        assert_eq!(levels(sku).await.last().unwrap(), "back_in_stock");
+    }
 }
 
 #[tokio::test]

@@ -56,7 +56,7 @@ fn request(key: usize, call: &Call) -> Request {
     };
     Request {
         key: Key::derive(&[0; 32], "client", &key.to_string(), &command).ok(),
-        command,
+        ..command.into()
     }
 }
 

@@ -1,0 +1,143 @@
+//! Confirming an order, and refusing a payment.
+
+use super::record::{HOLD, SELL};
+use super::sale::{Buyer, archived};
+use super::transition::wrong_state;
+use super::{Decided, Decider, Error};
+use crate::domain::{
+    Cause, Code, Confirmation, Counters, EventType, Label, Line, Order, Problem, Refusal, Status,
+};
+
+/// Past this many, a refused payment still gets an event, but so does each repeat of it.
+const REMEMBERED_REFUSALS: usize = 100;
+
+impl Decider<'_> {
+    pub(super) fn confirm(
+        &mut self,
+        order: &mut Order,
+        confirmation: &Confirmation,
+    ) -> Decided<()> {
+        let payment = confirmation.payment_reference.as_ref();
+        let is_paid = matches!(
+            order.status,
+            Status::Confirmed | Status::Shipped | Status::Refunded
+        );
+        if is_paid && (payment.is_none() || payment == order.details.payment_reference.as_ref()) {
+            return Ok(());
+        }
+        let per_unit = self.check_payment(order, confirmation);
+        if let Err(Error::Refused(why)) = &per_unit {
+            self.refuse_payment(order, payment, why.code);
+        }
+        let per_unit = per_unit?;
+
+        order.details.payment_reference = payment.cloned();
+        // It may have come with the wrong revision before.
+        order
+            .details
+            .refused_payments
+            .retain(|refused| payment.is_none() || refused.as_ref() != payment);
+        if is_paid {
+            // Kept so that a second payment can be told from this one.
+            self.emit_order(order, EventType::OrderPaymentRecorded);
+            return Ok(());
+        }
+        order.status = Status::Confirmed;
+        order.expires_at = None;
+        self.step(order, EventType::OrderConfirmed, Cause::Confirmed, per_unit)
+    }
+
+    /// What a new payment does to each unit, if the order can take it.
+    fn check_payment(&self, order: &mut Order, confirmation: &Confirmation) -> Decided<Counters> {
+        let (details, payment) = (&order.details, confirmation.payment_reference.as_ref());
+        // A refused payment may be refunded by now, so its refusal stands.
+        let refusal = if order.status == Status::Cancelled {
+            wrong_state(order, "confirmed")
+        } else if details.payment_reference.is_some() {
+            Code::InvalidState.because("the order is paid by another payment")
+        } else if details.expired_for_good {
+            Code::HoldExpired.because("the hold expired and its payment was refused")
+        } else if payment.is_some_and(|payment| details.refused_as_archived.contains(payment)) {
+            Code::NotOnSale.because("this payment was refused while a SKU was archived")
+        } else if confirmation.revision.unwrap_or(1) != order.revision() {
+            order_changed(order)
+        } else {
+            return match order.status {
+                Status::Held => self.check_not_archived(order).map(|()| SELL - HOLD),
+                Status::Expired => self.take_again(order).map(|()| SELL),
+                _ => Ok(Counters::default()),
+            };
+        };
+        Err(refusal.into())
+    }
+
+    fn check_not_archived(&self, order: &Order) -> Decided<()> {
+        for (sku, _) in order.lines.iter().flat_map(Line::counts_for) {
+            if self.loaded(sku)?.rules.archived {
+                return Err(archived(sku).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The same SKUs, also where they are members of a choice, from today's pools.
+    fn take_again(&self, order: &mut Order) -> Decided<()> {
+        let mut lines = order.lines.clone();
+        for line in &mut lines {
+            line.draws_from = self.loaded(&line.sku)?.rules.draws_from.clone();
+        }
+        let buyer = Buyer {
+            customer: order.customer.as_ref(),
+            ignores_window: true,
+            ..Buyer::default()
+        };
+        match self.check_fits(&lines, Vec::new(), &buyer) {
+            Ok(_) => order.lines = lines,
+            Err(Error::Refused(why)) => {
+                let detail = format!("the hold expired, and {why}");
+                return Err(Code::HoldExpired.because(detail).into());
+            }
+            Err(broken) => return Err(broken),
+        }
+        Ok(())
+    }
+
+    fn refuse_payment(&mut self, order: &mut Order, payment: Option<&Label>, code: Code) {
+        let details = &mut order.details;
+        let is_first = details
+            .refused_payments
+            .iter()
+            .all(|earlier| earlier.as_ref() != payment);
+        if is_first && details.refused_payments.len() < REMEMBERED_REFUSALS {
+            details.refused_payments.push(payment.cloned());
+        }
+        let as_archived = &mut details.refused_as_archived;
+        let is_now_final = match (code, payment) {
+            (Code::HoldExpired, _) => !std::mem::replace(&mut details.expired_for_good, true),
+            (Code::NotOnSale, Some(payment))
+                if !as_archived.contains(payment) && as_archived.len() < REMEMBERED_REFUSALS =>
+            {
+                as_archived.push(payment.clone());
+                true
+            }
+            _ => false,
+        };
+        if is_first {
+            let refusal = Refusal {
+                code,
+                payment_reference: payment,
+            };
+            self.emit_order_with(order, EventType::OrderConfirmRefused, None, Some(refusal));
+        } else if is_now_final {
+            self.mark_changed(order);
+        }
+    }
+}
+
+fn order_changed(order: &Order) -> Problem {
+    let revision = order.revision();
+    let why = format!("the order is at revision {revision}; send the one that was paid for");
+    let mut problem = Code::OrderChanged.in_field("revision", why);
+    problem.facts.revision = Some(revision);
+    problem
+}
