@@ -330,6 +330,13 @@ async fn released_orders_can_be_finished() {
             reply.expect_problem(409, code);
         }
 
+        let returned = old.api.get(&old.order("returned", "")).await;
+        assert_eq!(
+            returned["items"],
+            json!([{"sku": "mug", "quantity": 3, "refunded": 3, "shipped": 3, "returned": 3}])
+        );
+        assert_eq!(returned["shipments"], json!([returned["shipment"]]));
+
         // Of total, available, held, sold and shipped.
         let changes = [[-4, 2, -2, -4, -2], [0, 2, 0, -2, 0], [0, 4, 0, -4, 0]];
         for ((sku, before), change) in skus.into_iter().zip(expected).zip(changes) {

@@ -4,7 +4,7 @@ FULL JOIN (
     SELECT sku,
            sum(units) FILTER (WHERE status = 'held') AS held,
            sum(units) FILTER (WHERE status <> 'held') AS sold,
-           sum(shipped) AS shipped
+           sum(CASE WHEN status = 'shipped' THEN units ELSE shipped END) AS shipped
     FROM taken WHERE NOT is_choice GROUP BY sku
 ) AS o USING (sku),
 LATERAL (VALUES

@@ -83,11 +83,18 @@ async fn a_valid_traceparent_reaches_the_events_of_its_request_alone() {
 
 /// The tables that have `text` in any column.
 async fn tables_with(deployment: &Deployment, text: &str) -> Vec<String> {
-    let dump = sqlx::query_scalar(
-        "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()
-         AND strpos(table_to_xml(quote_ident(tablename)::regclass, true, false, '')::text, $1) > 0 ORDER BY 1",
-    );
-    dump.bind(text).fetch_all(&deployment.db).await.unwrap()
+    let tables =
+        "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1";
+    let tables: Vec<String> = sqlx::query_scalar(tables)
+        .fetch_all(&deployment.db)
+        .await
+        .unwrap();
+    let mut found = Vec::new();
+    for table in tables {
+        let rows = format!("SELECT count(*) FROM {table} t WHERE strpos(t::text, '{text}') > 0");
+        found.extend((deployment.count(&rows).await > 0).then_some(table));
+    }
+    found
 }
 
 #[tokio::test]

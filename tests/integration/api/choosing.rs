@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::levels::until_checked;
 use super::{assert_refused, create_all, edit, hold, items, set, taken};
-use crate::servers::eventually;
 use crate::support::{Api, Deployment, Guards, Reply, count_status, one_instance, rush};
 
 async fn warehouses(api: &Api, totals: [i64; 3]) {
@@ -24,8 +24,7 @@ async fn section(deployment: &Deployment, api: &Api, seats: usize) {
     Reply::to(import.body(format!("sku,location,total\n{file}")))
         .await
         .expect(200);
-    let queued = async || deployment.count("SELECT count(*) FROM level_checks").await;
-    eventually("the levels are checked", async || queued().await == 0).await;
+    until_checked(deployment).await;
 }
 
 #[tokio::test]
@@ -194,14 +193,19 @@ async fn a_large_choice_sees_what_others_did_to_a_member_and_rewrites_no_other()
 }
 
 /// 60 buyers of any three of 150 seats, on two instances: the orders, and their distinct seats.
-async fn seat_rush(guards: Guards) -> (usize, usize) {
+/// Each instance sells one of `choices`, which have the same members.
+async fn seat_rush(guards: Guards, choices: [&str; 2]) -> (usize, usize) {
     let deployment = Deployment::with(guards).await;
     let instances = deployment.start_two().await;
     section(&deployment, &instances[0], 150).await;
-    for instance in &instances {
-        instance.buy("seat", 151).await.expect(409);
-    }
-    let replies = rush(60, |n| instances[n % 2].buy("seat", 3)).await;
+    let members = &instances[0].get("/v1/stock/seat").await["choose_from"];
+    create_all(
+        &instances[1],
+        [json!({"sku": "any", "choose_from": members})],
+    )
+    .await;
+    until_checked(&deployment).await;
+    let replies = rush(60, |n| instances[n % 2].buy(choices[n % 2], 3)).await;
     assert_eq!(
         count_status(&replies, 201) + count_status(&replies, 409),
         60
@@ -214,12 +218,14 @@ async fn seat_rush(guards: Guards) -> (usize, usize) {
 
 #[tokio::test]
 async fn each_buyer_of_any_three_seats_needs_one_attempt() {
-    assert_eq!(seat_rush(Guards::On).await, (50, 150));
+    for choices in [["seat", "seat"], ["seat", "any"]] {
+        assert_eq!(seat_rush(Guards::On, choices).await, (50, 150));
+    }
 }
 
 #[tokio::test]
 async fn control_without_version_check_sells_a_seat_twice() {
-    let (orders, seats) = seat_rush(Guards::NoVersionCheck).await;
+    let (orders, seats) = seat_rush(Guards::NoVersionCheck, ["seat", "any"]).await;
     assert!(seats < 3 * orders);
 }
 

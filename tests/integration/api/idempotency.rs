@@ -188,6 +188,6 @@ async fn a_sold_out_refusal_is_small_and_replays_to_the_byte() {
     assert!(again.is_replay());
     assert_eq!(
         again.expect(409).text,
-        r#"{"title":"Insufficient stock","status":409,"code":"insufficient_stock","detail":"sample-ticket has 0 available and the order needs 1","sku":"sample-ticket","requested":1,"available":0,"held":0}"#
+        r#"{"title":"Insufficient stock","status":409,"code":"insufficient_stock","detail":"sample-ticket has 0 available and the order needs 1","sku":"sample-ticket","requested":1,"available":0,"held":0,"items":[{"sku":"sample-ticket","requested":1,"available":0,"held":0}]}"#
     );
 }

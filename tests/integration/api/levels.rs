@@ -8,7 +8,7 @@ use crate::support::{Api, Deployment, one_instance};
 
 const LEVELS: &str = "/v1/events?type=stock.sold_out&type=stock.back_in_stock&type=stock.low";
 
-async fn until_checked(deployment: &Deployment) {
+pub async fn until_checked(deployment: &Deployment) {
     let queued = async || deployment.count("SELECT count(*) FROM level_checks").await;
     eventually("the levels are checked", async || queued().await == 0).await;
 }

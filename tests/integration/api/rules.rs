@@ -48,7 +48,7 @@ async fn a_cart_takes_all_its_lines_and_pools_or_nothing() {
         .expect(201);
     assert_eq!(
         placed["items"][0],
-        json!({"sku": "single", "quantity": 3, "refunded": 0})
+        json!({"sku": "single", "quantity": 3, "refunded": 0, "shipped": 0})
     );
     assert_eq!(api.counters("hall").await, [10, 3, 0, 7, 0]);
     assert_eq!(api.get("/v1/stock/family").await["orderable"], 0);

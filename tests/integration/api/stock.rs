@@ -14,7 +14,8 @@ async fn a_sku_in_any_script_is_created_read_and_patched() {
             "sku": "门票 a/b?%", "name": "Early", "total": 100, "available": 100, "held": 0, "sold": 0,
             "shipped": 0, "orderable": 100, "version": 1, "max_per_order": 4, "max_per_customer": null,
             "sale_starts_at": null, "sale_ends_at": null, "paused": false, "draws_from": [],
-            "on_hand": 100, "choose_from": [], "low_stock_at": null
+            "on_hand": 100, "choose_from": [], "low_stock_at": null,
+            "archived": false, "sale_state": "open", "blocked_by": null
         })
     );
     api.post("/v1/stock", new)
