@@ -8,12 +8,13 @@ CREATE TABLE stock_counts (
 -- SKUs whose change may owe `stock.sold_out` or the like to the SKUs that draw or choose from them.
 CREATE TABLE level_checks (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    sku text COLLATE "C" NOT NULL,
+    -- A few to a row, as a rush for seats changes thousands a second.
+    skus text[] NOT NULL,
     -- An instance that takes the row puts this off, and deletes the row once it is done.
     due_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX level_checks_due ON level_checks (due_at);
-INSERT INTO level_checks (sku) SELECT sku FROM stock WHERE rules ? 'draws_from';
+INSERT INTO level_checks (skus) SELECT ARRAY[sku] FROM stock WHERE rules ? 'draws_from';
 
 -- From here on, a counter exists only for a SKU with `max_per_customer`, and is current only if its
 -- epoch is the version that set that limit. Otherwise the customer's orders tell the figure.

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::cache::StockCache;
 use super::task::{LockKey, Task, WorkError};
-use crate::domain::{Decision, Map, Outcome, Sku, Stock, WorkingSet, decide};
+use crate::domain::{Command, Decision, Map, Outcome, Request, Sku, Stock, WorkingSet, decide};
 use crate::store::load::{self, Rows};
 use crate::store::{Failure, Write};
 use crate::txlock::{Group, InTransaction};
@@ -178,7 +178,10 @@ async fn load_rows(
         }
     };
     load::stocks_and_pools(db, &mut set.stocks, &skus, rows).await?;
-    if set.stocks.len() > skus.len() {
+    // A choice's level events rest on all its members, so a group that may emit them locks those.
+    let is_order =
+        |request: &Request| matches!(request.command, Command::Place(_) | Command::Order(..));
+    if set.stocks.len() > skus.len() && requests.clone().all(is_order) {
         let unnamed = set
             .stocks
             .keys()

@@ -45,16 +45,17 @@ pub async fn run(engine: Arc<Engine>, shutdown: CancellationToken) {
     shutdown.run_until_cancelled(checking).await;
 }
 
-async fn take(engine: &Engine) -> Result<Vec<(i64, Sku)>, Problem> {
+async fn take(engine: &Engine) -> Result<Vec<(i64, Vec<Sku>)>, Problem> {
     let pool = &engine.database.events;
     Ok(pool
         .run(async |db| level_checks::take(db, LEASE, STEP as i64).await)
         .await?)
 }
 
-async fn step(engine: Arc<Engine>, rows: Vec<(i64, Sku)>) -> Result<(), Problem> {
+async fn step(engine: Arc<Engine>, rows: Vec<(i64, Vec<Sku>)>) -> Result<(), Problem> {
     let pool = &engine.database.events;
-    let (ids, mut changed): (Vec<i64>, Vec<Sku>) = rows.into_iter().unzip();
+    let (ids, changed): (Vec<i64>, Vec<Vec<Sku>>) = rows.into_iter().unzip();
+    let mut changed = changed.concat();
     changed.sort_unstable();
     changed.dedup();
     let needed = pool

@@ -12,11 +12,11 @@ pub async fn take(
     db: &mut PgConnection,
     lease: Duration,
     limit: i64,
-) -> sqlx::Result<Vec<(i64, Sku)>> {
+) -> sqlx::Result<Vec<(i64, Vec<Sku>)>> {
     sqlx::query_as(
         "UPDATE level_checks SET due_at = now() + $1 WHERE id = ANY(ARRAY(
              SELECT id FROM level_checks WHERE due_at <= now() ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED))
-         RETURNING id, sku",
+         RETURNING id, skus",
     )
     .bind(lease)
     .bind(limit)

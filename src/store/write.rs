@@ -352,11 +352,12 @@ fn insert_level_checks(sql: &mut Sql, changes: &Changes) {
     if changes.level_checks.is_empty() {
         return;
     }
-    sql.push(", levels AS (INSERT INTO level_checks (sku) SELECT * FROM ");
-    unnest!(sql, changes.level_checks, |sku| {
-        sku: sku,
-    });
-    sql.push(IF_CURRENT).push(")");
+    sql.push(", levels AS (INSERT INTO level_checks (skus) SELECT array_agg(sku) FROM unnest(");
+    sql.push_bind(changes.level_checks.iter().bind_iter());
+    sql.push(") WITH ORDINALITY AS u(sku, place)")
+        .push(IF_CURRENT);
+    // Short rows bound the work of one step of the check.
+    sql.push(" GROUP BY place / 20)");
 }
 
 fn insert_ledger(
