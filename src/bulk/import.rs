@@ -19,8 +19,9 @@ use crate::store::{BEGIN_WRITE, Database, Write};
 
 const LONGEST: Duration = Duration::from_secs(300);
 const MOST_ATTEMPTS: usize = 5;
+/// One snapshot, as the version of a SKU's last count must vouch for the stock row that was read.
 /// Compiling a query over a large array takes longer than running it.
-const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off";
 
 pub async fn import(
     database: &Database,

@@ -58,8 +58,9 @@ impl Decider<'_> {
             Some(choice) => self.check_joins(sku, choice)?,
             None => false,
         };
-        // The row asks for the pause, so its own count must not lift it.
-        if count.is_some() && patch.paused == Some(true) && rules.tracking.paused_by_count {
+        // The row asks for the pause, so no count may lift it. An export may only be repeating it.
+        let is_deliberate = count.is_some() || row.exported_version.is_none();
+        if is_deliberate && patch.paused == Some(true) && rules.tracking.paused_by_count {
             let rules = edit.rules.get_or_insert_with(|| Rules::clone(&stock.rules));
             rules.tracking.paused_by_count = false;
         }

@@ -12,7 +12,7 @@ use tower::ServiceExt;
 use super::handle::{Queued, Reply, Shared};
 use super::scheduler::Ending;
 use super::{Blame, Group, GroupError, GroupRequest, GroupService};
-use crate::txlock::{Error, NotApplied};
+use crate::txlock::{Error, LockError, NotApplied};
 
 /// Ends when the service has been `dropped` and every request is answered.
 pub async fn dispatch<R: GroupRequest>(
@@ -64,6 +64,7 @@ async fn run<R: GroupRequest>(group: Group<R>, inner: impl GroupService<R>, call
             Ending::Retry
         }
         Err(Error::NotApplied(NotApplied::LeaseLost)) => Ending::Retry,
+        Err(Error::NotApplied(NotApplied::Lock(LockError::TooManyKeys(_)))) => Ending::Split,
         Err(error) => match R::blame(error) {
             Blame::Server => Ending::Answer,
             Blame::BadRequest => Ending::Split,

@@ -182,9 +182,9 @@ impl<R: GroupRequest> GroupCommit<R> {
         self.shared.lock().0.scheduler.unanswered()
     }
 
-    /// Whether requests are waiting because somebody else holds `key`.
+    /// Whether requests are waiting because somebody else has held `key` for longer than a turn.
     pub fn is_busy(&self, key: &R::Key) -> bool {
-        self.shared.lock().0.scheduler.is_missed(key)
+        self.shared.lock().0.scheduler.is_stuck(key)
     }
 
     /// Completes when every clone has been dropped and every request is answered. For a graceful

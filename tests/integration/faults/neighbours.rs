@@ -223,3 +223,20 @@ async fn a_unique_index_of_the_operator_rejects_only_the_repeated_value() {
     assert_eq!(statuses(&reply["results"]), [201, 422, 422]);
     assert_eq!(reply["results"][1]["body"]["code"], "rejected");
 }
+
+#[tokio::test]
+async fn a_hold_expires_while_two_instances_take_turns_on_its_sku() {
+    let deployment = Deployment::new().await;
+    let instances = deployment.start_two().await;
+    instances[0].create("gig", 1_000_000).await;
+    let hold = json!({"items": [{"sku": "gig", "quantity": 1}], "hold_seconds": 1});
+    let path = instances[0].post("/v1/orders", hold).await.order_path("");
+    let buy = async |n: usize| loop {
+        instances[n % 2].buy("gig", 1).await.expect(201);
+    };
+    let is_expired = async || instances[0].get(&path).await["status"] == "expired";
+    tokio::select! {
+        _ = join_all((0..40).map(buy)) => {}
+        () = eventually("the hold ends", is_expired) => {}
+    }
+}

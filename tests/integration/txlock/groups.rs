@@ -175,3 +175,28 @@ async fn a_commit_stands_when_the_begin_behind_it_fails() {
     }
     assert_eq!(notes(&pool).await, [1, 2, 3]);
 }
+
+struct Keyed(u32);
+
+impl GroupRequest for Keyed {
+    type Key = u32;
+    type Response = ();
+    type Error = sqlx::Error;
+
+    fn keys(&self) -> impl IntoIterator<Item = u32> {
+        [self.0]
+    }
+}
+
+#[tokio::test]
+async fn a_group_with_more_keys_than_the_back_end_takes_is_halved() {
+    let (pool, url) = notes_database().await;
+    let locks = Locks::postgres(sqlx::PgPool::connect(&url).await.unwrap(), patient()).unwrap();
+    let service = ServiceBuilder::new()
+        .layer(GroupCommitLayer::new(GroupOptions::default()))
+        .layer(LockLayer::new(locks, Group::lock_request))
+        .layer(TransactionLayer::new(Transactions::new(pool)))
+        .service_fn(async |call: InTransaction<Group<Keyed>>| Ok(vec![(); call.requests().len()]));
+    let results = service.submit((0..1_100).map(Keyed).collect()).await;
+    assert!(results.iter().all(Result::is_ok));
+}

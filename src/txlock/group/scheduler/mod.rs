@@ -110,11 +110,11 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
         self.queue.is_empty() && self.groups.is_empty()
     }
 
-    /// Whether somebody else had `key` at the latest try.
-    pub fn is_missed(&self, key: &K) -> bool {
+    /// Whether a group has waited for `key` in vain. Taking turns with others does not count.
+    pub fn is_stuck(&self, key: &K) -> bool {
         self.keys
             .find(key)
-            .is_some_and(|id| self.keys[id].misses > 0)
+            .is_some_and(|id| self.keys[id].misses > MISSES_TO_WAIT)
     }
 
     /// Queues all the requests of one call, or none if there is no room. Otherwise it tells

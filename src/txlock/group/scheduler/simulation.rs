@@ -225,7 +225,9 @@ impl Simulation {
     /// Marks the requests on a key that others hold, and the rest of their calls.
     fn mark_passable(&mut self) {
         // The scheduler learns only at its next try that a key has been released.
-        let was_held = |key| self.held_until.contains_key(key) && self.scheduler.is_missed(key);
+        let keys = &self.scheduler.keys;
+        let is_missed = |key| keys.find(key).is_some_and(|id| keys[id].misses > 0);
+        let was_held = |key| self.held_until.contains_key(key) && is_missed(key);
         let held = self
             .waiting
             .iter()
@@ -328,4 +330,24 @@ fn order_exclusion_and_bounds_hold_in_seeded_runs() {
         "refused",
     ];
     assert_eq!(Vec::from_iter(seen), all, "the runs are too tame");
+}
+
+#[test]
+fn a_key_is_stuck_only_after_a_wait_has_failed() {
+    let (mut scheduler, now) = (Scheduler::new(GroupOptions::default()), Duration::ZERO);
+    let needs = |_: &usize, keys: &mut Vec<u32>| {
+        keys.push(7);
+        1
+    };
+    scheduler.push(0..10, needs, now).unwrap();
+    for waits in [false, true] {
+        let group = scheduler.start(now).ok().unwrap();
+        assert_eq!(
+            (group.wait.is_some(), scheduler.is_stuck(&7)),
+            (waits, false)
+        );
+        scheduler.park(group.id, &7);
+        scheduler.end(group.id, Ending::Retry, now);
+    }
+    assert!(scheduler.is_stuck(&7));
 }

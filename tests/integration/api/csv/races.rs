@@ -89,3 +89,31 @@ async fn a_count_between_the_passes_is_not_missed() {
     assert_eq!(counts(&report), [0, 1, 0]);
     assert_eq!(api.counters("pen").await[0], 5);
 }
+
+#[tokio::test]
+async fn a_count_during_the_first_pass_is_not_missed() {
+    let (deployment, api) = one_instance().await;
+    import(&api, "sku,on_hand\npen,5").await.expect(200);
+    // Stops the import after it has read the stock row, and stands in for another count.
+    let count = "BEGIN; LOCK TABLE stock_counts; UPDATE stock SET total = 9, version = version + 1;
+                 UPDATE stock_counts SET version = version + 1";
+    let other = deployment.db.begin_with(count).await.unwrap();
+    let counts_first = async {
+        until_the_import_waits(&deployment).await;
+        other.commit().await.unwrap();
+    };
+    let (report, ()) = tokio::join!(import(&api, "sku,on_hand\npen,5"), counts_first);
+    assert_eq!(counts(&report), [0, 1, 0]);
+    assert_eq!(api.counters("pen").await[0], 5);
+}
+
+#[tokio::test]
+async fn a_count_does_not_lift_a_pause_that_a_file_asked_for() {
+    let (_deployment, api) = one_instance().await;
+    api.create("pen", 10).await;
+    api.buy("pen", 5).await.expect(201);
+    let count = |units| api.post("/v1/stock/pen/adjustments", json!({"counted": units}));
+    count(3).await.expect_problem(409, "below_committed");
+    import(&api, "sku,paused\npen,true").await.expect(200);
+    assert_eq!(count(10).await.expect(200)["paused"], true);
+}
