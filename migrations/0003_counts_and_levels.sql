@@ -43,9 +43,11 @@ WITH history AS (
 UPDATE stock s SET rules = rules || jsonb_build_object('tracking', tracking)
 FROM tracked t WHERE t.sku = s.sku AND tracking <> '{}';
 
--- Finds the SKUs that draw or choose from a given one.
-CREATE FUNCTION stock_sources(rules jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN jsonb_path_query_array(rules, '$.draws_from[*].sku') || coalesce(rules->'choose_from', '[]');
+-- Finds the SKUs that draw or choose from a given one. With an array, unlike with JSON, the index
+-- alone answers, and the members of a large choice are not read again for each probe.
+CREATE FUNCTION stock_sources(rules jsonb) RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ARRAY(SELECT jsonb_array_elements_text(
+    jsonb_path_query_array(rules, '$.draws_from[*].sku') || coalesce(rules->'choose_from', '[]')));
 DROP INDEX stock_with_pools;
 CREATE INDEX stock_by_source ON stock USING gin (stock_sources(rules)) WITH (fastupdate = off)
 WHERE rules ?| '{draws_from,choose_from}';

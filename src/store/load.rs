@@ -146,7 +146,7 @@ pub async fn dependents(db: &mut PgConnection, sources: &[Sku]) -> sqlx::Result<
         " FROM stock WHERE sku = ANY(ARRAY(
             SELECT sku FROM unnest($1::text[]) AS source, LATERAL (
                 SELECT sku FROM stock
-                WHERE rules ?| '{draws_from,choose_from}' AND stock_sources(rules) ? source OFFSET 0) AS found))"
+                WHERE rules ?| '{draws_from,choose_from}' AND stock_sources(rules) @> ARRAY[source] OFFSET 0) AS found))"
     );
     sqlx::query_as(sql).bind(sources).fetch_all(db).await
 }
