@@ -1,6 +1,17 @@
 import { count, make, setText } from "./dom.js";
+import { skuLink } from "./links.js";
+
+/** @import { Stock } from "./api.js" */
 
 const PARTS = /** @type {const} */ (["sold", "held", "available"]);
+const STATES = {
+  open: ["On sale", "good"],
+  sold_out: ["Sold out", "bad"],
+  paused: ["Paused", "warn"],
+  not_started: ["Not yet on sale", "muted"],
+  ended: ["Sale ended", "muted"],
+  archived: ["Archived", "muted"],
+};
 
 /** One SKU's name, state and balances. */
 export class StockBar {
@@ -15,26 +26,62 @@ export class StockBar {
     this.element = make("div", "stock", caption, make("div", "bar", ...this.#parts));
   }
 
-  /** @param {import("./api.js").Stock} stock */
+  /** @param {Stock} stock */
   show(stock) {
+    const { name, choose_from, orderable, available } = stock;
+    const choice = choose_from.length > 0 && `Choice of ${count(choose_from.length)}`;
+    setText(this.#name, [name, choice].filter(Boolean).join(" · "));
     const [state, tone] = stateOf(stock);
-    setText(this.#name, stock.name ?? "");
     setText(this.#state, state);
     this.#state.className = `badge ${tone}`;
-    setText(this.#counts, PARTS.map((part) => `${count(stock[part])} ${part}`).join(" · "));
+    const taken = `${count(stock.sold)} sold · ${count(stock.held)} held`;
+    const own = orderable < available ? ` (${count(available)} without its pools)` : "";
+    setText(this.#counts, `${taken} · ${count(orderable)} available${own}`);
     PARTS.forEach((part, index) => {
       this.#parts[index].style.width = `${(100 * stock[part]) / Math.max(1, stock.total)}%`;
     });
   }
 }
 
-/** @param {import("./api.js").Stock} stock */
-function stateOf({ paused, sale_starts_at, sale_ends_at, orderable, available, held }) {
-  if (paused) return ["Paused", "warn"];
-  if (sale_starts_at && Date.parse(sale_starts_at) > Date.now())
-    return ["Not yet on sale", "muted"];
-  if (sale_ends_at && Date.parse(sale_ends_at) <= Date.now()) return ["Sale ended", "muted"];
-  if (orderable === 0) return held > 0 ? ["Rest is held", "warn"] : ["Sold out", "bad"];
-  if (orderable < available) return [`${count(orderable)} orderable`, "muted"];
-  return ["", ""];
+/** @param {Stock} stock */
+function stateOf({ sale_state, blocked_by, orderable, held, low_stock_at }) {
+  const [state, tone] = STATES[sale_state];
+  if (blocked_by) return [`${state}: pool ${blocked_by}`, tone];
+  if (sale_state === "sold_out" && held > 0) return ["Rest is held", "warn"];
+  const isLow = sale_state === "open" && low_stock_at !== null && orderable <= low_stock_at;
+  return isLow ? ["Low stock", "warn"] : [state, tone];
+}
+
+/** A list of SKUs with their bars. */
+export class StockList {
+  /** @type {Map<string, {item: HTMLElement, bar: StockBar}>} */
+  #rows = new Map();
+
+  /** @param {HTMLElement} element */
+  constructor(element) {
+    this.element = element;
+  }
+
+  get skus() {
+    return [...this.#rows.keys()];
+  }
+
+  /** @param {Stock[]} stocks */
+  show(stocks) {
+    const shown = this.#rows;
+    this.#rows = new Map(stocks.map(({ sku }) => [sku, shown.get(sku) ?? this.#newRow(sku)]));
+    for (const [sku, { item }] of shown) if (!this.#rows.has(sku)) item.remove();
+    [...this.#rows.values()].forEach(({ item, bar }, index) => {
+      // A row that is in its place is left there, so that it keeps the keyboard's focus.
+      const there = this.element.children[index] ?? null;
+      if (there !== item) this.element.insertBefore(item, there);
+      bar.show(stocks[index]);
+    });
+  }
+
+  /** @param {string} sku */
+  #newRow(sku) {
+    const bar = new StockBar(skuLink(sku));
+    return { item: make("li", "", bar.element), bar };
+  }
 }

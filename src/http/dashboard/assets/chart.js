@@ -4,7 +4,7 @@ import { count, setText, typed } from "./dom.js";
 
 export const CHART_SECONDS = 60;
 const [WIDTH, HEIGHT] = [600, 100];
-const compact = new Intl.NumberFormat(undefined, { notation: "compact" }).format;
+export const compact = new Intl.NumberFormat(undefined, { notation: "compact" }).format;
 
 /** @param {Rates[]} history Oldest first. */
 export function drawChart(history) {
@@ -34,7 +34,7 @@ function setPath(id, path) {
 }
 
 /** @param {number} value */
-function roundUp(value) {
+export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }

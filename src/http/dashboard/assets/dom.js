@@ -6,6 +6,12 @@ export const byId = (id) => typed(id, HTMLElement);
 /** @param {string} id */
 export const inputById = (id) => typed(id, HTMLInputElement);
 
+/** @param {string} id */
+export const selectById = (id) => typed(id, HTMLSelectElement);
+
+/** @param {string} id */
+export const formById = (id) => typed(id, HTMLFormElement);
+
 /**
  * @template {Element} T
  * @param {string} id
@@ -59,27 +65,24 @@ export function enable(id, enabled) {
 }
 
 /**
- * Handles a button's click or a form's submission, one at a time.
+ * Handles a button's click or a form's submission, unless the button is not enabled.
  * @param {string} id
  * @param {() => unknown} action
  */
 export function on(id, action) {
   const element = byId(id);
-  let busy = false;
-  element.addEventListener(
-    element instanceof HTMLFormElement ? "submit" : "click",
-    async (event) => {
-      event.preventDefault();
-      if (busy || element.ariaDisabled === "true") return;
-      busy = true;
-      try {
-        await action();
-      } finally {
-        busy = false;
-      }
-    },
-  );
+  element.addEventListener(element instanceof HTMLFormElement ? "submit" : "click", (event) => {
+    event.preventDefault();
+    const button = (event instanceof SubmitEvent && event.submitter) || element;
+    if (button.ariaDisabled !== "true") action();
+  });
 }
+
+/**
+ * Whether somebody points at a live list, or moves through it by keyboard. It then holds still.
+ * @param {string} id
+ */
+export const isInUse = (id) => byId(id).matches(":hover, :has(:focus-visible)");
 
 export const count = new Intl.NumberFormat(undefined, { maximumFractionDigits: 0 }).format;
 

@@ -1,12 +1,11 @@
-// The end of the event feed, and how far each sink is behind it.
+// The end of the event feed.
 
 import { get } from "./api.js";
-import { byId, count, link, make, setText, time } from "./dom.js";
-import { openOrder } from "./orders.js";
+import { byId, count, isInUse, make, setText, time } from "./dom.js";
+import { orderLink, skuLink } from "./links.js";
 import { Poll } from "./poll.js";
-import { openSku } from "./sku.js";
 
-/** @import { FeedEvent, Sink, Status } from "./api.js" */
+/** @import { FeedEvent } from "./api.js" */
 
 const SHOWN = 12;
 /** @type {Record<string, string>} */
@@ -14,6 +13,7 @@ const TONES = {
   "order.confirmed": "good",
   "order.held": "warn",
   "order.confirm_refused": "bad",
+  "stock.low": "warn",
   "stock.sold_out": "bad",
 };
 
@@ -23,19 +23,11 @@ let shownHead = -1;
 /** Only the latest few are fetched: following the whole feed would swamp the page in a rush. */
 export const events = new Poll(load, show, "events-error");
 
-/** @param {Status} status */
-export function showDelivery({ feed_head, sinks }) {
-  head = feed_head;
-  setText("event-count", `${count(head)} in all`);
-  const rows = sinks.length ? sinks.map(sinkRow) : [make("li", "muted", "No sink is set up.")];
-  byId("sinks").replaceChildren(...rows);
-}
-
-/** @param {Sink} sink */
-function sinkRow({ name, state, backlog, lag_seconds, error }) {
-  const badge = make("span", `badge ${state === "active" ? "good" : "bad"}`, state);
-  const behind = `${count(backlog)} behind${lag_seconds >= 1 ? `, ${count(lag_seconds)} s` : ""}`;
-  return make("li", "", make("span", "fill", name), behind, badge, make("p", "error", error ?? ""));
+/** @param {number} position */
+export function showFeedHead(position) {
+  head = position;
+  const waiting = isInUse("events") && shownHead >= 0 ? head - shownHead : 0;
+  setText("event-count", waiting > 0 ? `${count(waiting)} newer` : `${count(head)} in all`);
 }
 
 /** @returns {Promise<{upTo: number, data: FeedEvent[]} | null>} */
@@ -48,18 +40,15 @@ async function load() {
 
 /** @param {Awaited<ReturnType<typeof load>>} page */
 function show(page) {
-  const list = byId("events");
-  // The list holds still while somebody moves through it by keyboard.
-  if (!page || list.querySelector(":focus-visible")) return;
+  if (!page || isInUse("events")) return;
   shownHead = page.upTo;
   const rows = page.data.map(eventRow).reverse();
-  list.replaceChildren(...(rows.length ? rows : [make("li", "muted", "None yet.")]));
+  byId("events").replaceChildren(...(rows.length ? rows : [make("li", "muted", "None yet.")]));
 }
 
 /** @param {FeedEvent} event */
 function eventRow(event) {
-  const open = event.type.startsWith("order.") ? openOrder : openSku;
-  const subject = link(event.subject, () => open(event.subject));
+  const subject = (event.type.startsWith("order.") ? orderLink : skuLink)(event.subject);
   subject.classList.add("fill");
   const badge = make("span", `badge ${TONES[event.type] ?? "muted"}`, event.type);
   return make("li", "", time(event.time), badge, subject);

@@ -1,7 +1,7 @@
 // Reads the Prometheus text of one instance.
 
 /** Results that are the service's failure, not an answer about stock. */
-const ERRORS = ["overloaded", "unavailable", "outcome_unknown"];
+const ERRORS = ["overloaded", "unavailable", "outcome_unknown", "internal_error"];
 
 export class Sample {
   /** @param {string} text */
@@ -18,7 +18,9 @@ export class Sample {
       this.sum("commands_total", ({ command, result }) => command === "place" && wanted(result));
     this.orders = placed((result) => result === "ok");
     this.refusals = placed((result) => !["ok", "replayed", ...ERRORS].includes(result));
-    this.errors = this.sum("http_responses_total", ({ status }) => status === "5xx");
+    // A batch answers 200 even if all its orders fail, and a failed read is no command.
+    this.failedWrites = this.sum("commands_total", ({ result }) => ERRORS.includes(result));
+    this.failedAnswers = this.sum("http_responses_total", ({ status }) => status === "5xx");
   }
 
   /**

@@ -1,9 +1,7 @@
 import { messageOf, setText } from "./dom.js";
 
-const INTERVAL_MS = 1000;
-
 /**
- * Loads and shows something every second while the tab is visible. A slow service is asked less
+ * Loads and shows something again and again while the tab is visible. A slow service is asked less
  * often, because the next load waits for the last.
  * @template T
  */
@@ -17,7 +15,8 @@ export class Poll {
    * @param {(data: T) => void} show
    * @param {string | ((error: unknown) => void)} onError A handler, or the id of a message.
    */
-  constructor(load, show, onError) {
+  constructor(load, show, onError, intervalMs = 1000) {
+    this.intervalMs = intervalMs;
     this.load = load;
     this.show = show;
     this.onError = onError;
@@ -32,7 +31,7 @@ export class Poll {
     } catch (error) {
       if (turn === this.#turn) this.#report(error);
     }
-    if (turn === this.#turn) this.#timer = window.setTimeout(() => this.start(), INTERVAL_MS);
+    if (turn === this.#turn) this.#timer = window.setTimeout(() => this.start(), this.intervalMs);
   }
 
   stop() {

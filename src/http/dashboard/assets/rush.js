@@ -2,7 +2,7 @@
 
 import { get, randomId, send, stockPath } from "./api.js";
 import { count, enable, messageOf, on, setText } from "./dom.js";
-import { searchFor } from "./stock.js";
+import { go } from "./place.js";
 
 const TICKETS = 4000;
 const WAVES = 40;
@@ -19,7 +19,7 @@ on("rush", async () => {
 async function rush() {
   const sku = `sample-rush-${randomId().slice(0, 5)}`;
   await send("POST", "v1/stock", { sku, name: "Sample rush", total: TICKETS });
-  searchFor(sku);
+  go({ search: sku, state: "", pages: "" });
   setText("rush-result", `Buyers are rushing for ${count(TICKETS)} tickets.`);
 
   const told = { confirmed: 0, held: 0, refused: 0 };

@@ -1,135 +1,121 @@
-// The dialog with one SKU's movements, pause and restock.
+// The dialog of one SKU: its state, its members or pools, and its controls.
 
-import { get, hasStatus, randomId, send, stockPath } from "./api.js";
-import { StockBar } from "./bar.js";
-import {
-  byId,
-  count,
-  enable,
-  inputById,
-  make,
-  messageOf,
-  on,
-  setText,
-  time,
-  typed,
-} from "./dom.js";
+import { get, getStocks, randomId, stockPath } from "./api.js";
+import { StockBar, StockList } from "./bar.js";
+import { changes, dismiss, stateOf, submit } from "./changes.js";
+import { watchDialog } from "./dialog.js";
+import { byId, count, enable, formById, inputById, on, setText, time } from "./dom.js";
+import { loadMovements, resetMovements, showMovements } from "./movements.js";
 import { Poll } from "./poll.js";
+import { showSalesOf } from "./sales.js";
 
-/** @import { Movement, Stock } from "./api.js" */
+/** @import { Stock } from "./api.js" */
 
-const PAGE_SIZE = 10;
-const dialog = typed("sku", HTMLDialogElement);
+const SOURCES_PER_PAGE = 10;
 const poll = new Poll(load, show, "sku-error");
+const sources = new StockList(byId("source-list"));
 
 let sku = "";
+/** @type {Stock | null} */
+let shown = null;
 let bar = new StockBar();
-let paused = false;
-/** @type {number | null} The newest version to list; null follows the latest. */
-let upTo = null;
-let oldestShown = 0;
-/** @type {Map<string, string>} The keys of restocks without a final answer, by request. */
-const restockKeys = new Map();
+let firstSource = 0;
 
-/** @param {string} name */
-export function openSku(name) {
-  [sku, bar, upTo] = [name, new StockBar(), null];
-  setText("sku-title", name);
-  for (const id of ["sku-result", "sku-error", "movements"]) setText(id, "");
-  setText("pause", "Pause sales");
-  enable("pause", false);
-  typed("restock", HTMLFormElement).reset();
+watchDialog("sku", (name) => {
+  [sku, shown, bar, firstSource] = [name, null, new StockBar(), 0];
+  showSalesOf(sku);
+  if (!sku) return poll.stop();
+  setText("sku-title", sku);
+  for (const id of ["sku-error", "sku-facts"]) setText(id, "");
   byId("sku-summary").replaceChildren(bar.element);
-  dialog.showModal();
+  byId("sources").hidden = true;
+  formById("restock").reset();
+  resetMovements(() => poll.start());
+  enableControls();
+  poll.start();
+});
+changes.addEventListener("change", () => {
+  enableControls();
+  if (sku) poll.start();
+});
+// Two buttons, so that no second click can undo the first.
+on("pause", () => setPaused(true));
+on("resume", () => setPaused(false));
+on("restock", restock);
+on("earlier-sources", () => turnSources(-SOURCES_PER_PAGE));
+on("later-sources", () => turnSources(SOURCES_PER_PAGE));
+
+/** @param {number} step */
+function turnSources(step) {
+  firstSource = Math.max(0, firstSource + step);
   poll.start();
 }
 
-export const closeSku = () => dialog.close();
-
-dialog.addEventListener("close", () => dialog.open || poll.stop());
-on("sku-close", closeSku);
-on("latest", () => listUpTo(null));
-on("older", () => listUpTo(oldestShown - 1));
-on("pause", () => change(pauseOrResume));
-on("restock", () => change(restock));
-
-/** @param {number | null} version */
-function listUpTo(version) {
-  upTo = version;
-  return poll.start();
+/** @param {boolean} paused */
+function setPaused(paused) {
+  const [verb, opposite] = paused ? ["Pause", "Resume"] : ["Resume", "Pause"];
+  if (stateOf(`${opposite} ${sku}`) !== "pending") dismiss(`${opposite} ${sku}`);
+  // Each try gets a new idempotency key: a replay would say "done" after somebody had undone it.
+  const label = `${verb} ${sku}`;
+  submit({ id: label, label, request: ["PATCH", stockPath(sku), { paused }] });
 }
 
-async function pauseOrResume() {
-  const stock = await send("PATCH", stockPath(sku), { paused: !paused });
-  return stock.paused ? "Sales are paused. Live holds can still be paid." : "Sales are open.";
-}
-
-/** Trying again after a lost answer reuses the key, so the units are added once. */
 async function restock() {
-  const units = inputById("restock-units");
+  const [restocked, units] = [sku, inputById("restock-units")];
   const body = { delta: units.valueAsNumber, reason: inputById("restock-reason").value };
-  const request = JSON.stringify([sku, body]);
-  const key = restockKeys.get(request) ?? randomId();
-  restockKeys.set(request, key);
-  await send("POST", `${stockPath(sku)}/adjustments`, body, key).catch((error) => {
-    // A refusal is the key's final answer.
-    if (hasStatus(error, 409)) restockKeys.delete(request);
-    throw error;
+  const state = await submit({
+    id: `Restock ${sku}`,
+    label: `Add ${count(body.delta)} to ${sku}`,
+    request: ["POST", `${stockPath(sku)}/adjustments`, body, randomId()],
   });
-  restockKeys.delete(request);
-  units.value = "";
-  return `Added ${count(body.delta)}.`;
+  if (state !== "refused" && sku === restocked) units.value = "";
 }
 
-/** @param {() => Promise<string>} action */
-async function change(action) {
-  const changed = sku;
-  const [tone, text] = await action().then(
-    (done) => ["good", done],
-    (error) => ["error", failure(error)],
+function enableControls() {
+  const [pause, resume, restock] = ["Pause", "Resume", "Restock"].map((verb) =>
+    stateOf(`${verb} ${sku}`),
   );
-  if (sku !== changed || !dialog.open) return;
-  byId("sku-result").className = tone;
-  setText("sku-result", text);
-  await listUpTo(null);
+  enable("pause", !shown?.paused && pause !== "pending");
+  enable("resume", shown?.paused === true && resume !== "pending");
+  // Until the last restock has its answer, a new one could be meant as its retry.
+  enable("restock-send", restock !== "pending" && restock !== "unconfirmed");
 }
 
-/** @param {unknown} error */
-const failure = (error) =>
-  hasStatus(error, 400, 404, 409, 422)
-    ? `Refused: ${messageOf(error)}.`
-    : `Not confirmed: ${messageOf(error)}. It is safe to try again.`;
+/** @param {Stock} stock */
+const sourcesOf = (stock) => [...stock.choose_from, ...stock.draws_from.map((pool) => pool.sku)];
 
-/** @returns {Promise<{stock: Stock, movements: Movement[]}>} */
 async function load() {
-  const path = stockPath(sku);
-  const stock = await get(path);
-  const newest = upTo ?? stock.version;
-  const after = Math.max(0, newest - PAGE_SIZE);
-  const { data } = await get(`${path}/movements`, { after, limit: newest - after });
-  return { stock, movements: data };
+  /** @type {Stock} */
+  const stock = await get(stockPath(sku));
+  const page = sourcesOf(stock).slice(firstSource, firstSource + SOURCES_PER_PAGE);
+  const [stocks, movements] = await Promise.all([getStocks(page), loadMovements(stock)]);
+  return { stock, stocks, movements };
 }
 
-/** @param {{stock: Stock, movements: Movement[]}} data */
-function show({ stock, movements }) {
-  paused = stock.paused;
-  oldestShown = movements[0]?.version ?? 0;
+/** @param {Awaited<ReturnType<typeof load>>} data */
+function show({ stock, stocks, movements }) {
+  const [isChoice, sourceCount] = [stock.choose_from.length > 0, sourcesOf(stock).length];
+  shown = stock;
   bar.show(stock);
-  setText("pause", paused ? "Resume sales" : "Pause sales");
-  enable("pause", true);
-  enable("latest", upTo !== null);
-  enable("older", oldestShown > 1);
-  byId("movements").replaceChildren(...movements.map(row).reverse());
+  byId("sku-facts").replaceChildren(...facts(stock));
+  byId("restock").hidden = isChoice;
+  enableControls();
+
+  sources.show(stocks);
+  setText("sources-title", isChoice ? "Members, in order of preference" : "Draws from");
+  byId("sources").hidden = sourceCount === 0;
+  byId("source-pages").hidden = sourceCount <= SOURCES_PER_PAGE && firstSource === 0;
+  enable("earlier-sources", firstSource > 0);
+  enable("later-sources", firstSource + SOURCES_PER_PAGE < sourceCount);
+  byId("choice-movements").hidden = !isChoice;
+  showMovements(movements);
 }
 
-/** @param {Movement} movement */
-function row(movement) {
-  const cause = make("td", "", [movement.cause, movement.reason].filter(Boolean).join(": "));
-  cause.title = movement.order_id ?? movement.reason ?? "";
-  const balances = /** @type {const} */ (["available", "held", "sold", "total"]).map((name) => {
-    const change = movement.change[name];
-    const signed = change ? `${change > 0 ? "+" : "−"}${count(Math.abs(change))} → ` : "";
-    return make("td", "", make("span", "muted", signed), count(movement[name]));
-  });
-  return make("tr", "", make("td", "", time(movement.at)), cause, ...balances);
-}
+/** @param {Stock} stock */
+const facts = ({ total, shipped, on_hand, low_stock_at, sale_starts_at, sale_ends_at, paused }) => [
+  `${count(total)} in total · ${count(shipped)} shipped · ${count(on_hand)} on hand`,
+  low_stock_at === null ? "" : ` · Low at\u00a0${count(low_stock_at)}`,
+  ...(sale_starts_at ? [" · Sale from ", time(sale_starts_at)] : []),
+  ...(sale_ends_at ? [" · Sale until ", time(sale_ends_at)] : []),
+  paused ? " · Live holds can still be paid" : "",
+];

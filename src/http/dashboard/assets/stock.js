@@ -1,10 +1,11 @@
 // The searchable, paged list of SKUs.
 
-import { get } from "./api.js";
-import { StockBar } from "./bar.js";
-import { byId, enable, inputById, link, make, on, setText } from "./dom.js";
+import { get, getStocks } from "./api.js";
+import { StockList } from "./bar.js";
+import { changes } from "./changes.js";
+import { byId, enable, inputById, on, selectById, setText } from "./dom.js";
+import { go, placeOf, watch } from "./place.js";
 import { Poll } from "./poll.js";
-import { openSku } from "./sku.js";
 
 /** @typedef {import("./api.js").Page<import("./api.js").Stock>} Page */
 
@@ -12,69 +13,46 @@ const PAGE_SIZE = 10;
 /** A search may read the whole catalogue, so in between only its results are refreshed. */
 const SEARCH_EVERY_MS = 15000;
 
-const search = inputById("search");
+const [search, state] = [inputById("search"), selectById("state")];
+const list = new StockList(byId("stock"));
+const poll = new Poll(load, show, "stock-error");
 /** @type {string[]} The cursor of each page after the first, up to the current one. */
 let cursors = [];
 /** @type {string | null} */
 let next = null;
-/** @type {Map<string, {item: HTMLElement, bar: StockBar}>} */
-let rows = new Map();
 let listedAt = 0;
 let typing = 0;
 
-export const stock = new Poll(load, show, "stock-error");
-
-/** @param {string} text */
-export function searchFor(text) {
-  search.value = text;
-  turnTo([]);
-}
-
-search.addEventListener("input", () => {
-  stock.stop();
-  clearTimeout(typing);
-  typing = window.setTimeout(() => turnTo([]), 250);
+watch(["search", "state", "pages"], (text, saleState, pages) => {
+  [search.value, state.value] = [text, saleState];
+  [cursors, next, listedAt] = [pages.split(" ").filter(Boolean), null, 0];
+  poll.start();
 });
-on("previous", () => turnTo(cursors.slice(0, -1)));
-on("next", () => next && turnTo([...cursors, next]));
+search.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = window.setTimeout(() => go({ search: search.value, pages: "" }, "replaceState"), 250);
+});
+state.addEventListener("change", () => go({ search: search.value, state: state.value, pages: "" }));
+changes.addEventListener("change", () => (listedAt = 0));
+on("previous", () => go({ pages: cursors.slice(0, -1).join(" ") }));
+on("next", () => next && go({ pages: [...cursors, next].join(" ") }));
 
-/** @param {string[]} page */
-function turnTo(page) {
-  [cursors, next, listedAt] = [page, null, 0];
-  return stock.start();
-}
-
-/** @returns {Promise<Page & {at: number}>} */
+/** @returns {Promise<Page & {at?: number}>} */
 async function load() {
-  const text = search.value.trim();
-  if (text && Date.now() - listedAt < SEARCH_EVERY_MS) {
-    const { data } = rows.size ? await get("v1/stock", { sku: [...rows.keys()] }) : { data: [] };
-    return { data, next, at: listedAt };
+  const filter = { search: placeOf("search").trim(), sale_state: placeOf("state") };
+  if ((filter.search || filter.sale_state) && Date.now() - listedAt < SEARCH_EVERY_MS) {
+    return { data: await getStocks(list.skus), next };
   }
-  const query = { search: text, after: cursors.at(-1) ?? null, limit: PAGE_SIZE };
-  return { ...(await get("v1/stock", query)), at: Date.now() };
+  const page = { after: cursors.at(-1) ?? null, limit: PAGE_SIZE };
+  return { ...(await get("v1/stock", { ...filter, ...page })), at: Date.now() };
 }
 
-/** @param {Page & {at: number}} page */
+/** @param {Page & {at?: number}} page */
 function show(page) {
-  [next, listedAt] = [page.next, page.at];
-  const shown = rows;
-  rows = new Map(page.data.map(({ sku }) => [sku, shown.get(sku) ?? newRow(sku)]));
-  for (const [sku, { item }] of shown) if (!rows.has(sku)) item.remove();
-  // Rows that stay are never moved, so that they keep the keyboard's focus.
-  const list = byId("stock");
-  [...rows.values()].forEach(({ item, bar }, index) => {
-    if (!item.isConnected) list.insertBefore(item, list.children[index] ?? null);
-    bar.show(page.data[index]);
-  });
-  byId("no-stock").hidden = rows.size > 0;
+  [next, listedAt] = [page.next, page.at ?? listedAt];
+  list.show(page.data);
+  byId("no-stock").hidden = page.data.length > 0;
   setText("page", `Page ${cursors.length + 1}`);
   enable("previous", cursors.length > 0);
   enable("next", next !== null);
-}
-
-/** @param {string} sku */
-function newRow(sku) {
-  const bar = new StockBar(link(sku, () => openSku(sku)));
-  return { item: make("li", "", bar.element), bar };
 }

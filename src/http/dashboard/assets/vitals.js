@@ -55,7 +55,10 @@ function show(now) {
   setText("order-rate", rates ? count(rates.orders) : "–");
   setText("order-note", `${count(now.orders)} since start\n${groupSize} per commit`);
   setText("refusal-rate", rates ? count(rates.refusals) : "–");
-  setText("refusal-note", `${count(now.refusals)} since start\n${count(now.errors)} server errors`);
+  setText(
+    "refusal-note",
+    `${count(now.refusals)} since start\n${count(now.failedWrites)} failed writes`,
+  );
 
   const [p50, p99] = [0.5, 0.99].map((quantile) => now.latencySince(recent, quantile));
   const median = p50 === null ? "No recent writes" : `Median ≈ ${milliseconds(p50)}`;
@@ -73,12 +76,12 @@ function show(now) {
  * @param {Sample} after
  */
 function ratesBetween(before, after) {
-  const rate = (/** @type {"orders" | "refusals" | "errors"} */ name) =>
+  const rate = (/** @type {"orders" | "refusals" | "failedWrites" | "failedAnswers"} */ name) =>
     Math.max(0, after[name] - before[name]) / Math.max(0.001, after.at - before.at);
   return {
     at: after.at,
     orders: rate("orders"),
     refusals: rate("refusals"),
-    errors: rate("errors"),
+    errors: Math.max(rate("failedWrites"), rate("failedAnswers")),
   };
 }
