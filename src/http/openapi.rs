@@ -1,10 +1,12 @@
 //! The OpenAPI document: what the handlers declare, plus what all of them share.
 
+mod examples;
+
 use axum::http::Method;
 use utoipa::OpenApi as _;
-use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder, Schema};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder, Schema, Server};
 
 use super::Role;
 use crate::domain::{Code, Problem};
@@ -13,11 +15,14 @@ use crate::domain::{Code, Problem};
 #[openapi(
     info(description = "Deducts tickets and inventory without overselling.\n\n\
         Errors are `application/problem+json` with a stable `code`. After a 503 or a lost \
-        connection, send the same request with the same `Idempotency-Key` again."),
+        connection, send the same request with the same `Idempotency-Key` again.\n\n\
+        The examples work from top to bottom on an empty database, and `/docs` carries each new id \
+        to the calls that need it. Give the webhook a URL of your own. Two calls have nothing to \
+        remove there: giving up on an event, and forgetting a sink."),
     components(schemas(Problem)),
     tags(
-        (name = "orders", description = "Take stock, and give it back"),
         (name = "stock", description = "SKUs, their counters and their rules"),
+        (name = "orders", description = "Take stock, and give it back"),
         (name = "events", description = "What changed, for other systems"),
         (name = "operations", description = "Health, metrics and the audit"),
     )
@@ -26,6 +31,8 @@ struct Base;
 
 pub fn document() -> OpenApi {
     let mut document = Base::openapi().merge_from(super::routes().into_openapi());
+    // Relative to the document, so that it holds under a path prefix.
+    document.servers = Some(vec![Server::new(".")]);
     let api_key = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(
         "An admin key may make every call. Each call lists the other roles that may: `checkout`, \
          `read` or `metrics`. `stocklock dev` needs no key.",
@@ -56,11 +63,16 @@ fn add_readers(operation: &mut Operation, path: &str) {
     }
 }
 
-/// Adds the errors of a route that needs a key, and examples that work against `stocklock dev`.
 fn complete(operation: &mut Operation, statuses: &[u16]) {
-    if operation.security.is_none() {
-        return;
+    if operation.security.is_some() {
+        add_errors(operation, statuses);
     }
+    forbid_null_body(operation);
+    examples::add(operation);
+}
+
+/// The errors of every route that needs an API key, and those with `statuses`.
+fn add_errors(operation: &mut Operation, statuses: &[u16]) {
     for status in [400, 401, 403, 404, 422, 500, 503].iter().chain(statuses) {
         let codes = Code::ALL.iter().filter(|code| code.status() == *status);
         let codes: Vec<String> = codes.map(|code| format!("`{}`", code.name())).collect();
@@ -73,19 +85,6 @@ fn complete(operation: &mut Operation, statuses: &[u16]) {
             .responses
             .entry(status.to_string())
             .or_insert(response.into());
-    }
-    forbid_null_body(operation);
-    let name = operation.operation_id.clone().unwrap_or_default();
-    for parameter in operation.parameters.iter_mut().flatten() {
-        let RefOr::T(parameter) = parameter else {
-            continue;
-        };
-        let required = parameter.required == utoipa::openapi::Required::True;
-        match (parameter.name.as_str(), &parameter.parameter_in) {
-            ("sku", ParameterIn::Path) => set_example(parameter, "sample-ticket"),
-            ("Idempotency-Key", _) if required => set_example(parameter, format!("{name}-1")),
-            _ => {}
-        }
     }
 }
 
@@ -102,10 +101,4 @@ fn forbid_null_body(operation: &mut Operation) {
             *schema = items.find(|item| matches!(item, RefOr::Ref(_))).cloned();
         }
     }
-}
-
-fn set_example(parameter: &mut Parameter, example: impl Into<serde_json::Value>) {
-    *parameter = ParameterBuilder::from(parameter.clone())
-        .example(Some(example.into()))
-        .build();
 }
