@@ -8,15 +8,18 @@ use std::{
 };
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use tracing::subscriber::NoSubscriber;
 
+mod race;
 mod report;
 mod scenarios;
 mod stage;
 mod worker;
 
+use race::Servers;
 pub use report::{Event, Report, Run};
 use scenarios::SCENARIOS;
-use stage::{Servers, Variant};
+use stage::Variant;
 
 /// Reproduce each classic mistake beside its cure
 #[derive(Debug, clap::Args)]
@@ -34,8 +37,21 @@ fn scenario_names() -> PossibleValuesParser {
     PossibleValuesParser::new(SCENARIOS.iter().map(value))
 }
 
-/// Prints the results. Succeeds if every broken variant went wrong and no cured one did.
+/// Prints the results. Succeeds if every scenario went as expected.
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // The mistakes make the toolkit log warnings. One thread without a log runs every task.
+    let without_logs = || {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let _logs = tracing::subscriber::set_default(NoSubscriber::new());
+        runtime
+            .enable_all()
+            .build()?
+            .block_on(run_until_interrupted(args))
+    };
+    tokio::task::spawn_blocking(without_logs).await?
+}
+
+async fn run_until_interrupted(args: Args) -> anyhow::Result<ExitCode> {
     // Returning on Ctrl-C, instead of dying, lets the servers remove their folders.
     let result = tokio::select! {
         result = print_results(args) => result,
@@ -52,7 +68,7 @@ async fn print_results(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout();
     let show = |report: &Report| match args.json {
         true => Ok(()),
-        false => writeln!(out, "{report}"),
+        false => write!(out, "{report}"),
     };
     let reports = experiment(args.scenario.as_deref(), show).await?;
     let shown = reports.iter().filter(|report| report.as_expected).count();
@@ -60,7 +76,7 @@ async fn print_results(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", serde_json::to_string_pretty(&reports)?)?;
     } else {
         let all = reports.len();
-        writeln!(out, "{shown} of {all} mistakes reproduced and cured.")?;
+        writeln!(out, "{shown} of {all} scenarios went as expected.")?;
     }
     Ok(ExitCode::from(u8::from(shown < reports.len())))
 }
@@ -78,11 +94,16 @@ pub async fn experiment(
     for scenario in chosen {
         let broken = servers.play(scenario, Variant::Broken).await?;
         let cured = servers.play(scenario, Variant::Cured).await?;
+        let shows_mistake = match scenario.is_only_slow {
+            true => broken.problems.is_empty() && broken.commits > cured.commits,
+            false => !broken.problems.is_empty(),
+        };
         let report = Report {
             scenario: scenario.name,
             mistake: scenario.mistake,
             cure: scenario.cure,
-            as_expected: !broken.problems.is_empty() && cured.problems.is_empty(),
+            as_expected: shows_mistake && cured.problems.is_empty(),
+            is_only_slow: scenario.is_only_slow,
             broken,
             cured,
         };

@@ -17,7 +17,9 @@ pub struct Report {
     pub broken: Run,
     /// The run with the cure.
     pub cured: Run,
-    /// Whether the broken run had a problem and the cured one had none.
+    /// Whether the first run is correct too, and only needs more commits.
+    pub is_only_slow: bool,
+    /// Whether the broken run showed its mistake, and the cured one had no problem.
     pub as_expected: bool,
 }
 
@@ -28,6 +30,12 @@ pub struct Run {
     pub sold: i64,
     /// The stock row's counter.
     pub left: i64,
+    /// The commits that wrote orders during the race.
+    pub commits: i64,
+    /// How long the race took.
+    pub elapsed_ms: u64,
+    /// The lines of the scenario's source that only this variant ran.
+    pub code: Vec<&'static str>,
     /// What went wrong.
     pub problems: Vec<String>,
     /// What the workers did, in order.
@@ -48,8 +56,23 @@ pub struct Event {
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         writeln!(f, "== {} ==\n", self.scenario)?;
-        writeln!(f, "Broken: {}\n{}", self.mistake, self.broken)?;
-        write!(f, "Cured: {}\n{}", self.cure, self.cured)
+        let labels = match self.is_only_slow {
+            true => ["Slow", "Fast"],
+            false => ["Broken", "Cured"],
+        };
+        let runs = [(self.mistake, &self.broken), (self.cure, &self.cured)];
+        for (label, (what, run)) in labels.into_iter().zip(runs) {
+            writeln!(f, "{label}: {what}\n")?;
+            for line in &run.code {
+                writeln!(f, "    {line}")?;
+            }
+            write!(f, "\n{run}")?;
+            if self.is_only_slow {
+                writeln!(f, "  {} commits in {} ms.", run.commits, run.elapsed_ms)?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
     }
 }
 
@@ -57,7 +80,9 @@ impl Display for Run {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let width = self.timeline.iter().map(|event| event.what.len()).max();
         let width = width.unwrap_or(0).max(30);
-        writeln!(f, "     ms | {:width$} | worker B", "worker A")?;
+        if !self.timeline.is_empty() {
+            writeln!(f, "     ms | {:width$} | worker B", "worker A")?;
+        }
         for event in &self.timeline {
             let (a, b) = match event.worker {
                 'A' => (event.what.as_str(), ""),

@@ -1,34 +1,20 @@
-//! Sets a sale up, lets two workers race for its last tickets, and counts what they left.
+//! What the workers of one run share.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    panic::Location,
+    sync::{Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
-use redis::AsyncCommands;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Event, Run,
-    scenarios::Scenario,
-    worker::{Fault, Worker, Write},
-};
-use crate::{
-    embedded::{Options, Postgres, Redis},
-    txlock::{LockOptions, Locks, RedisHandle, Transactions},
-};
+use super::report::Event;
+use crate::txlock::{ConfigError, LockOptions, Locks, RedisHandle, Transactions};
 
-const TICKETS: i64 = 100;
+pub const TICKETS: i64 = 100;
 /// Bounds every wait, so that a fault in a scenario cannot hang the lab.
-pub const PATIENCE: Duration = Duration::from_secs(60);
-
-const SCHEMA: &str = "
-    CREATE TABLE stock (sku text PRIMARY KEY, available int8 NOT NULL, version int8 NOT NULL);
-    CREATE TABLE orders (id bigserial PRIMARY KEY, sku text NOT NULL, buyer text NOT NULL);
-    CREATE TABLE requests (sku text, key text, PRIMARY KEY (sku, key));
-    CREATE TABLE outbox (sku text NOT NULL, order_id int8 NOT NULL)";
+pub const WAIT_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
@@ -36,13 +22,6 @@ pub enum Variant {
     Cured,
 }
 
-pub struct Servers {
-    pool: PgPool,
-    redis: RedisHandle,
-    _children: (Postgres, Redis),
-}
-
-/// What one run's workers share.
 pub struct Stage {
     pub variant: Variant,
     pub sku: String,
@@ -57,16 +36,44 @@ pub struct Stage {
     pub b_has_looked: CancellationToken,
     /// A has finished, or has found the lock busy.
     pub a_is_done: CancellationToken,
+    /// Where the scenario chose between its mistake and its cure.
+    pub choice: OnceLock<&'static Location<'static>>,
     events: Mutex<Vec<(Instant, char, String)>>,
 }
 
 impl Stage {
+    pub fn new(
+        variant: Variant,
+        sku: String,
+        pool: PgPool,
+        redis: RedisHandle,
+    ) -> Result<Self, ConfigError> {
+        let options = LockOptions {
+            timeout: WAIT_MAX,
+            ..LockOptions::default()
+        };
+        Ok(Self {
+            variant,
+            sku,
+            locks: Locks::redis(redis.clone(), options.clone())?,
+            options,
+            transactions: Transactions::new(pool.clone()),
+            b_may_start: CancellationToken::new(),
+            b_has_looked: CancellationToken::new(),
+            a_is_done: CancellationToken::new(),
+            pool,
+            redis,
+            choice: OnceLock::new(),
+            events: Mutex::default(),
+        })
+    }
+
     pub fn record(&self, worker: char, what: String) {
         let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
         events.push((Instant::now(), worker, what));
     }
 
-    fn take_timeline(&self, start: Instant) -> Vec<Event> {
+    pub fn take_timeline(&self, start: Instant) -> Vec<Event> {
         let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
         let event = |(at, worker, what): (Instant, _, _)| Event {
             at_ms: (at - start).as_millis() as u64,
@@ -84,124 +91,4 @@ impl Stage {
     pub fn mailbox(&self) -> String {
         format!("messages:{}", self.sku)
     }
-}
-
-impl Servers {
-    pub async fn start() -> anyhow::Result<Self> {
-        let (postgres, redis) = tokio::try_join!(
-            Postgres::start(Options::temporary()),
-            Redis::start(Options::temporary())
-        )?;
-        let pool = PgPool::connect(&postgres.create_database("lab").await?).await?;
-        sqlx::raw_sql(SCHEMA).execute(&pool).await?;
-        Ok(Self {
-            pool,
-            redis: RedisHandle::open(&redis.url())?.with_timeout(PATIENCE),
-            _children: (postgres, redis),
-        })
-    }
-
-    pub async fn play(&self, scenario: &Scenario, variant: Variant) -> anyhow::Result<Run> {
-        let sku = format!("{}-{variant:?}", scenario.name).to_lowercase();
-        let stage = self.open_sale(sku, variant).await?;
-        let run = tokio::time::timeout(PATIENCE, race(scenario, &stage)).await;
-        let run = run.map_err(anyhow::Error::from).and_then(|run| run);
-        run.with_context(|| format!("{} did not run to its end", stage.sku))
-    }
-
-    async fn open_sale(&self, sku: String, variant: Variant) -> anyhow::Result<Stage> {
-        let insert = sqlx::query("INSERT INTO stock VALUES ($1, $2, 0)");
-        insert.bind(&sku).bind(TICKETS).execute(&self.pool).await?;
-        let options = LockOptions {
-            timeout: PATIENCE,
-            ..LockOptions::default()
-        };
-        Ok(Stage {
-            variant,
-            sku,
-            pool: self.pool.clone(),
-            redis: self.redis.clone(),
-            locks: Locks::redis(self.redis.clone(), options.clone())?,
-            options,
-            transactions: Transactions::new(self.pool.clone()),
-            b_may_start: CancellationToken::new(),
-            b_has_looked: CancellationToken::new(),
-            a_is_done: CancellationToken::new(),
-            events: Mutex::default(),
-        })
-    }
-}
-
-async fn race(scenario: &Scenario, stage: &Stage) -> anyhow::Result<Run> {
-    let [a, b] = ['A', 'B'].map(|name| Worker { stage, name });
-    let mut connection = stage.pool.acquire().await?;
-    for buyer in scenario.tickets_left..TICKETS {
-        let row = a.read(&mut connection).await?;
-        let buyer = format!("early-{buyer}");
-        a.write(&mut connection, row, &buyer, Write::Blind).await?;
-    }
-    drop(connection);
-
-    let start = Instant::now();
-    let first = async {
-        let result = (scenario.a)(a).await;
-        stage.a_is_done.cancel();
-        stage.b_may_start.cancel();
-        result
-    };
-    let second = async {
-        stage.b_may_start.cancelled().await;
-        let result = (scenario.b)(b).await;
-        stage.b_has_looked.cancel();
-        result
-    };
-    let results: [_; 2] = tokio::join!(first, second).into();
-    let mut turned_away = 0;
-    for result in results {
-        match result {
-            Ok(()) | Err(Fault::Declined) => {}
-            Err(Fault::GaveUp | Fault::Conflict) => turned_away += 1,
-            Err(fault) => return Err(fault.into()),
-        }
-    }
-    judge(scenario, stage, turned_away, stage.take_timeline(start)).await
-}
-
-/// Knows nothing of the variant: it looks only at what is in Postgres and Redis.
-async fn judge(
-    scenario: &Scenario,
-    stage: &Stage,
-    turned_away: i64,
-    timeline: Vec<Event>,
-) -> anyhow::Result<Run> {
-    let (left, sold, buyers, raced): (i64, i64, i64, Vec<i64>) = sqlx::query_as(
-        "SELECT available, count(*), count(DISTINCT buyer),
-                coalesce(array_agg(id) FILTER (WHERE buyer NOT LIKE 'early-%'), '{}')
-         FROM stock JOIN orders USING (sku) WHERE sku = $1 GROUP BY available",
-    )
-    .bind(&stage.sku)
-    .fetch_one(&stage.pool)
-    .await?;
-    let messages: Vec<i64> = stage.redis.clone().lrange(stage.mailbox(), 0, -1).await?;
-    let missing =
-        |these: &[i64], from: &[i64]| these.iter().filter(|id| !from.contains(id)).count() as i64;
-    let announced = if scenario.sends_messages {
-        &raced[..]
-    } else {
-        &[]
-    };
-    let problems = [
-        (sold + left - TICKETS, "sale missing from the stock count"),
-        (sold - buyers, "buyer charged twice"),
-        (turned_away.min(left), "buyer turned away with stock left"),
-        (missing(&messages, &raced), "message about no order"),
-        (missing(announced, &messages), "order with no message"),
-    ];
-    let found = problems.iter().filter(|(count, _)| *count != 0);
-    Ok(Run {
-        sold,
-        left,
-        problems: found.map(|(n, what)| format!("{n} {what}")).collect(),
-        timeline,
-    })
 }

@@ -1,11 +1,11 @@
 //! The steps that scenarios are made of. Each records itself on the timeline.
 
-use std::time::Duration;
+use std::{panic::Location, time::Duration};
 
 use redis::AsyncCommands;
 use sqlx::{PgConnection, Postgres, Transaction};
 
-use super::stage::{PATIENCE, Stage, Variant};
+use super::stage::{Stage, Variant, WAIT_MAX};
 use crate::txlock::{Error, Lease, LockError, LockRequest, Tx};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,10 @@ impl Worker<'_> {
         self.stage.record(self.name, what.into());
     }
 
+    /// Write it as `if w.is_cured() { .. } else { .. }`: the report prints the branch that ran.
+    #[track_caller]
     pub fn is_cured(self) -> bool {
+        let _ = self.stage.choice.set(Location::caller());
         self.stage.variant == Variant::Cured
     }
 
@@ -153,7 +156,7 @@ impl Worker<'_> {
 
     /// The toolkit's lock.
     pub async fn locked<T>(self, work: impl AsyncFn() -> Step<T>) -> Step<T> {
-        self.locked_within(PATIENCE, work).await
+        self.locked_within(WAIT_MAX, work).await
     }
 
     pub async fn locked_within<T>(
@@ -221,7 +224,7 @@ impl Worker<'_> {
         Ok(self.message(order).await?)
     }
 
-    fn key(self) -> String {
+    pub fn key(self) -> String {
         format!("inventory-deduct-{}", self.stage.sku)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use sqlx::Connection;
+use sqlx::{Connection, PgConnection};
 
 use crate::lab::worker::{Step, Worker, Write, flatten};
 
@@ -34,66 +34,76 @@ pub async fn impatient(b: Worker<'_>) -> Step {
 pub async fn local_lock(w: Worker<'_>, pause: impl Future<Output = ()>) -> Step {
     let pause = pause.shared();
     let sell = async || sale(w, Write::Blind, pause.clone()).await;
+    let mutex_of_this_process = tokio::sync::Mutex::new(());
     if w.is_cured() {
-        return w.locked(sell).await;
+        w.locked(sell).await
+    } else {
+        let _guard = mutex_of_this_process.lock().await;
+        w.note("locks its own mutex");
+        sell().await
     }
-    let this_process = tokio::sync::Mutex::new(());
-    let _guard = this_process.lock().await;
-    w.note("locks its own mutex");
-    sell().await
+}
+
+async fn sell_on(w: Worker<'_>, connection: &mut PgConnection) -> Step<i64> {
+    w.sell_around(connection, Write::Blind, async {}).await
 }
 
 pub async fn early_unlock(a: Worker<'_>) -> Step {
+    let sell = async |tx| {
+        a.sell(&tx).await?;
+        a.let_b_in().await;
+        Ok(())
+    };
     if a.is_cured() {
-        let sell = async |tx| {
-            a.sell(&tx).await?;
-            a.let_b_in().await;
-            Ok(())
-        };
-        return a.locked(async || a.transaction(&sell).await).await;
+        a.locked(async || a.transaction(&sell).await).await
+    } else {
+        let mut transaction = a.begin_by_hand().await?;
+        a.lock_by_hand(LONG_TTL).await?;
+        sell_on(a, &mut transaction).await?;
+        a.unlock_by_hand().await?;
+        a.let_b_in().await;
+        a.commit_by_hand(transaction).await
     }
-    let mut transaction = a.begin_by_hand().await?;
-    a.lock_by_hand(LONG_TTL).await?;
-    a.sell_around(&mut transaction, Write::Blind, async {})
-        .await?;
-    a.unlock_by_hand().await?;
-    a.let_b_in().await;
-    a.commit_by_hand(transaction).await
 }
 
 pub async fn joined_transaction(a: Worker<'_>) -> Step {
+    let inner_transaction = async || {
+        a.note("inner call joins the transaction");
+        flatten(a.stage.transactions.run(async |tx| a.sell(&tx).await).await)
+    };
+    let inner_transaction_by_hand = async |outer: &mut PgConnection| {
+        a.note("inner call joins the transaction");
+        let mut inner = outer.begin().await?;
+        sell_on(a, &mut inner).await?;
+        a.note("inner call \"commits\"");
+        Step::Ok(inner.commit().await?)
+    };
     if a.is_cured() {
-        let inner = async || {
-            a.note("inner call joins the transaction");
-            flatten(a.stage.transactions.run(async |tx| a.sell(&tx).await).await)
-        };
-        let outer = async |_| {
-            a.locked(inner).await?;
+        a.transaction(async |_outer| {
+            a.locked(inner_transaction).await?; // The outer transaction keeps the lock.
             a.let_b_in().await;
             Ok(())
-        };
-        return a.transaction(outer).await;
+        })
+        .await
+    } else {
+        let mut outer = a.begin_by_hand().await?;
+        a.lock_by_hand(LONG_TTL).await?;
+        inner_transaction_by_hand(&mut outer).await?;
+        a.unlock_by_hand().await?;
+        a.let_b_in().await;
+        a.commit_by_hand(outer).await
     }
-    let mut outer = a.begin_by_hand().await?;
-    a.lock_by_hand(LONG_TTL).await?;
-    a.note("inner call joins the transaction");
-    let mut inner = outer.begin().await?;
-    a.sell_around(&mut inner, Write::Blind, async {}).await?;
-    inner.commit().await?;
-    a.note("inner call \"commits\"");
-    a.unlock_by_hand().await?;
-    a.let_b_in().await;
-    a.commit_by_hand(outer).await
 }
 
 pub async fn leaked_lock(a: Worker<'_>) -> Step {
     let declined = async |tx| a.sell(&tx).await.and_then(|_| a.decline::<()>());
     if a.is_cured() {
-        return a.locked(async || a.transaction(&declined).await).await;
+        a.locked(async || a.transaction(&declined).await).await
+    } else {
+        a.lock_by_hand(LONG_TTL).await?;
+        a.transaction(declined).await?; // The error returns here.
+        a.unlock_by_hand().await
     }
-    a.lock_by_hand(LONG_TTL).await?;
-    a.transaction(declined).await?;
-    a.unlock_by_hand().await
 }
 
 pub async fn expired_lease(a: Worker<'_>) -> Step {
@@ -105,10 +115,11 @@ pub async fn expired_lease(a: Worker<'_>) -> Step {
     };
     if a.is_cured() {
         let sell = async || sale(a, Write::VersionChecked, slow_work()).await;
-        return a.locked(sell).await;
+        a.locked(sell).await // A watchdog renews the lease.
+    } else {
+        a.lock_by_hand(ttl).await?;
+        sale(a, Write::Blind, slow_work()).await
     }
-    a.lock_by_hand(ttl).await?;
-    sale(a, Write::Blind, slow_work()).await
 }
 
 pub async fn blind_unlock(a: Worker<'_>) -> Step {
@@ -118,11 +129,11 @@ pub async fn blind_unlock(a: Worker<'_>) -> Step {
         Ok(())
     };
     if a.is_cured() {
-        a.locked(stall).await?;
+        a.locked(stall).await?; // It deletes the key only if that still has A's token.
     } else {
         a.lock_by_hand(LONG_TTL).await?;
         stall().await?;
-        a.unlock_by_hand().await?;
+        a.unlock_by_hand().await?; // By now this is B's lock.
     }
     a.note("starts its sale again");
     a.locked(async || sale(a, Write::Blind, async {}).await)
@@ -130,15 +141,16 @@ pub async fn blind_unlock(a: Worker<'_>) -> Step {
 }
 
 pub async fn self_deadlock(a: Worker<'_>) -> Step {
-    let nested = async || {
+    let locks_again = async || {
         a.note("calls code that locks the same key");
         impatient(a).await
     };
     if a.is_cured() {
-        return a.locked(nested).await;
+        a.locked(locks_again).await // The owner of a lock may enter it again.
+    } else {
+        a.lock_by_hand(LONG_TTL).await?;
+        let result = locks_again().await;
+        a.unlock_by_hand().await?;
+        result
     }
-    a.lock_by_hand(LONG_TTL).await?;
-    let result = nested().await;
-    a.unlock_by_hand().await?;
-    result
 }

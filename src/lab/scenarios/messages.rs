@@ -1,5 +1,7 @@
 //! Mistakes with messages and repeated requests. The lock is right in all of these.
 
+use sqlx::PgConnection;
+
 use crate::{
     lab::worker::{Step, Worker, Write},
     txlock::Tx,
@@ -29,19 +31,22 @@ pub async fn early_message(w: Worker<'_>, payment_succeeds: bool) -> Step {
 }
 
 pub async fn lost_message(a: Worker<'_>) -> Step {
-    let order = locked_transaction(a, async |tx| {
+    let in_memory = locked_transaction(a, async |tx| {
         let order = a.sell(&tx).await?;
+        let mut to_send_after_commit = None;
         if a.is_cured() {
             let insert = sqlx::query("INSERT INTO outbox VALUES ($1, $2)");
             let insert = insert.bind(&a.stage.sku).bind(order);
             insert.execute(&mut *tx.connection().await?).await?;
             a.note("writes an outbox row");
+        } else {
+            to_send_after_commit = Some(a.message(order));
         }
-        Ok(order)
+        Ok(to_send_after_commit)
     })
     .await?;
     // All that a crash does to a message in memory is to drop it.
-    drop(a.send(order));
+    drop(in_memory);
     a.note("crashes before it sends (simulated)");
     Ok(())
 }
@@ -66,23 +71,26 @@ pub async fn relay(b: Worker<'_>) -> Step {
 pub async fn click(w: Worker<'_>) -> Step {
     w.note("receives request 42");
     locked_transaction(w, async |tx| {
-        let mut connection = tx.connection().await?;
+        let db = &mut *tx.connection().await?;
         if w.is_cured() {
-            let insert =
-                sqlx::query("INSERT INTO requests VALUES ($1, '42') ON CONFLICT DO NOTHING");
-            let inserted = insert.bind(&w.stage.sku).execute(&mut *connection).await?;
-            if inserted.rows_affected() == 0 {
+            let record = "INSERT INTO requests VALUES ($1, '42') ON CONFLICT DO NOTHING";
+            let record = sqlx::query(record).bind(&w.stage.sku);
+            if record.execute(&mut *db).await?.rows_affected() == 0 {
                 w.note("finds request 42 already served");
                 return Ok(());
             }
-            w.note("records request 42");
+            sell_to_clicker(w, db).await
+        } else {
+            sell_to_clicker(w, db).await
         }
-        let row = w.read(&mut connection).await?;
-        if w.name == 'A' {
-            w.let_b_in().await;
-        }
-        let order = w.write(&mut connection, row, "clicker", Write::Blind);
-        order.await.map(drop)
     })
     .await
+}
+
+async fn sell_to_clicker(w: Worker<'_>, db: &mut PgConnection) -> Step {
+    let row = w.read(db).await?;
+    if w.name == 'A' {
+        w.let_b_in().await;
+    }
+    w.write(db, row, "clicker", Write::Blind).await.map(drop)
 }

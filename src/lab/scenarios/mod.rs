@@ -3,10 +3,15 @@
 
 use futures_util::future::LocalBoxFuture;
 
-use super::worker::{Step, Worker};
+use super::{
+    stage::TICKETS,
+    worker::{Step, Worker},
+};
 
+mod groups;
 mod locks;
 mod messages;
+pub mod source;
 mod versions;
 
 type Part = for<'a> fn(Worker<'a>) -> LocalBoxFuture<'a, Step>;
@@ -18,6 +23,8 @@ pub struct Scenario {
     /// The others are sold, one by one, before the race.
     pub tickets_left: i64,
     pub sends_messages: bool,
+    /// The first variant is correct too, and only needs more commits.
+    pub is_only_slow: bool,
     pub a: Part,
     pub b: Part,
 }
@@ -28,6 +35,7 @@ const TWO_BUYERS: Scenario = Scenario {
     cure: "",
     tickets_left: 2,
     sends_messages: false,
+    is_only_slow: false,
     a: |_| Box::pin(async { Ok(()) }),
     b: |b| Box::pin(locks::rival(b)),
 };
@@ -101,6 +109,7 @@ pub const SCENARIOS: &[Scenario] = &[
         sends_messages: true,
         a: |a| Box::pin(messages::early_message(a, false)),
         b: |b| Box::pin(messages::early_message(b, true)),
+        ..TWO_BUYERS
     },
     Scenario {
         name: "lost-message",
@@ -110,6 +119,7 @@ pub const SCENARIOS: &[Scenario] = &[
         sends_messages: true,
         a: |a| Box::pin(messages::lost_message(a)),
         b: |b| Box::pin(messages::relay(b)),
+        ..TWO_BUYERS
     },
     Scenario {
         name: "double-click",
@@ -125,6 +135,16 @@ pub const SCENARIOS: &[Scenario] = &[
         cure: "a bounded retry; still no lock",
         a: |a| Box::pin(versions::optimistic_only(a)),
         b: |b| Box::pin(versions::without_lock(b)),
+        ..TWO_BUYERS
+    },
+    Scenario {
+        name: "group-commit",
+        mistake: "the classic recipe, with one lock and one commit for each buyer",
+        cure: "group commit, where the buyers who wait share a lock and a commit",
+        tickets_left: TICKETS,
+        is_only_slow: true,
+        a: |a| Box::pin(groups::sell_out(a)),
+        b: |_| Box::pin(async { Ok(()) }),
         ..TWO_BUYERS
     },
 ];

@@ -13,16 +13,21 @@ pub async fn without_lock(b: Worker<'_>) -> Step {
 }
 
 pub async fn second_writer(a: Worker<'_>) -> Step {
-    let how = match a.is_cured() {
-        true => Write::VersionChecked,
-        false => Write::Blind,
+    let how = if a.is_cured() {
+        Write::VersionChecked // UPDATE ... WHERE sku = $1 AND version = <the one that was read>
+    } else {
+        Write::Blind // UPDATE ... WHERE sku = $1
     };
     a.locked(async || overtaken(a, how, ATTEMPTS).await).await
 }
 
 pub async fn optimistic_only(a: Worker<'_>) -> Step {
-    let attempts = if a.is_cured() { ATTEMPTS } else { 1 };
-    overtaken(a, Write::VersionChecked, attempts).await
+    let sell_in_attempts = |attempts| overtaken(a, Write::VersionChecked, attempts);
+    if a.is_cured() {
+        sell_in_attempts(ATTEMPTS).await // Each one is a new transaction.
+    } else {
+        sell_in_attempts(1).await
+    }
 }
 
 /// B's whole sale happens between A's first read and its write.
