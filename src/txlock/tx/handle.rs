@@ -76,10 +76,14 @@ impl Tx {
         }))
     }
 
-    /// The transaction's connection. Waits while another [`TxConnection`] exists, so drop yours
-    /// before you call nested work. Fails once the transaction has ended.
+    /// The transaction's connection. It fails while another [`TxConnection`] exists, so drop yours
+    /// before you call nested work. It also fails once the transaction has ended.
     pub async fn connection(&self) -> sqlx::Result<TxConnection<'_>> {
-        let session = self.0.session.lock().await;
+        const IN_USE: &str = "the transaction's connection is in use: drop the first \
+            `tx.connection()` before you ask for another, or pass it on";
+        // To wait would hang a caller that has the first one itself.
+        let session = self.0.session.try_lock();
+        let session = session.map_err(|_| sqlx::Error::InvalidArgument(IN_USE.into()))?;
         tokio::sync::MutexGuard::try_map(session, |session| session.as_mut()?.connection())
             .map(TxConnection)
             .map_err(|_| sqlx::Error::InvalidArgument("the transaction has ended".into()))

@@ -211,3 +211,17 @@ async fn it_works_through_pgbouncer() {
     }
     assert_eq!(notes(&direct).await, [0, 2, 4, 6]);
 }
+
+#[tokio::test]
+async fn a_second_connection_is_an_error_until_the_first_is_dropped() {
+    let (pool, transactions) = transactions().await;
+    let result = transactions.run(async |tx| {
+        let first = tx.connection().await?;
+        let error = write(&tx, 1).await.unwrap_err().to_string();
+        assert!(error.contains("connection is in use"), "{error}");
+        drop(first);
+        write(&tx, 2).await
+    });
+    result.await.unwrap();
+    assert_eq!(notes(&pool).await, [2]);
+}
