@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Client, Response, StatusCode, redirect};
+use reqwest::{Certificate, Client, Response, StatusCode, redirect};
 use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHOOK_TIMESTAMP};
 
 use super::Targets;
@@ -85,6 +85,19 @@ fn retry_after(answer: &Response) -> Option<Duration> {
     (date.to_utc() - chrono::Utc::now()).to_std().ok()
 }
 
+/// `SSL_CERT_FILE` replaces the system's authorities, but is usually set only for a private Redis.
+fn hidden_system_roots() -> Vec<Certificate> {
+    let is_set = |name| std::env::var_os(name).is_some();
+    if !is_set("SSL_CERT_FILE") || is_set("SSL_CERT_DIR") {
+        return Vec::new();
+    }
+    let load = |dir| rustls_native_certs::load_certs_from_paths(None, Some(dir)).certs;
+    let roots = openssl_probe::candidate_cert_dirs().flat_map(load);
+    // One that cannot be an authority would fail the whole client.
+    let usable = roots.filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
+    Vec::from_iter(usable.filter_map(|root| Certificate::from_der(&root).ok()))
+}
+
 #[derive(Clone)]
 pub struct WebhookClient {
     client: Client,
@@ -95,16 +108,10 @@ pub struct WebhookClient {
 impl WebhookClient {
     pub fn new(settings: &Settings, targets: Targets) -> reqwest::Result<Self> {
         crate::choose_tls_provider();
-        let is_set = |name| std::env::var_os(name).is_some();
-        if is_set("SSL_CERT_FILE") && !is_set("SSL_CERT_DIR") {
-            tracing::warn!(
-                "HTTPS webhooks trust only the authorities in SSL_CERT_FILE: \
-                 set SSL_CERT_DIR=/etc/ssl/certs to trust the system's too"
-            );
-        }
         let timeout = Duration::from_secs(settings.webhook_timeout_seconds.into());
         // A proxy or a redirect would reach an address that nobody checked.
         let client = Client::builder()
+            .tls_certs_merge(hidden_system_roots())
             .no_proxy()
             .redirect(redirect::Policy::none())
             .dns_resolver(targets.clone())
