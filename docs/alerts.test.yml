@@ -16,6 +16,8 @@ tests:
       - {series: stocklock_lock_leases_lost_total, values: 2x20}
       - {series: 'stocklock_sink_lag_seconds{sink="redis"}', values: 1x20}
       - {series: 'stocklock_sink_parked{sink="redis"}', values: 0x20}
+      - {series: 'stocklock_command_queue_failing{queue="redis"}', values: 0 1 1 0x17}
+      - {series: 'stocklock_command_queue_dead_letters_total{queue="redis"}', values: 2x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 4m, exp_samples: []}
 
@@ -67,3 +69,22 @@ tests:
           - {labels: '{alertname="StocklockLeasesLost"}', value: 1}
           - {labels: '{alertname="StocklockEventsLag"}', value: 1}
           - {labels: '{alertname="StocklockSinkNeedsReplay"}', value: 1}
+
+  - name: a queue fails, and one of its commands becomes a dead letter
+    interval: 15s
+    input_series:
+      - {series: 'stocklock_command_queue_failing{instance="a", queue="redis"}', values: 1x40}
+      - {series: 'stocklock_command_queue_dead_letters_total{instance="a", queue="redis"}', values: 0 0 1x38}
+    alert_rule_test:
+      - {alertname: StocklockQueueFailing, eval_time: 45s, exp_alerts: []}
+      - alertname: StocklockQueueFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: page, instance: a, queue: redis}
+            exp_annotations: {summary: a cannot take orders from the redis queue}
+      - alertname: StocklockDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warn, queue: redis}
+            exp_annotations: {summary: Commands from the redis queue became dead letters}
+      - {alertname: StocklockDeadLetters, eval_time: 8m, exp_alerts: []}

@@ -54,3 +54,12 @@ groups:
         expr: max by (sink) (stocklock_sink_disabled) > 0 or max by (sink) (stocklock_sink_parked) > 0
         labels: {severity: warn}
         annotations: {summary: "The sink {{ $labels.sink }} is disabled or has parked events"}
+      - alert: StocklockQueueFailing
+        expr: stocklock_command_queue_failing > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} cannot take orders from the {{ $labels.queue }} queue"}
+      - alert: StocklockDeadLetters
+        expr: sum by (queue) (increase(stocklock_command_queue_dead_letters_total[5m])) > 0
+        labels: {severity: warn}
+        annotations: {summary: "Commands from the {{ $labels.queue }} queue became dead letters"}
