@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use hdrhistogram::Histogram;
 use stocklock::{
-    embedded::{Options, Postgres, Redis, Sentinel},
+    embedded::{Options, Postgres, Redis, RedisCluster, Sentinel},
     txlock::{BackendKind, LockError, LockOptions, LockRequest, LockSettings, Locks},
 };
 use tokio::sync::oneshot;
@@ -27,6 +27,7 @@ async fn main() -> Result<()> {
     let start = || Redis::start(Options::temporary());
     let nodes = [start().await?, start().await?, start().await?];
     let sentinel = Sentinel::start(&nodes[0]).await?;
+    let cluster = RedisCluster::start(Options::temporary()).await?;
     #[cfg(feature = "zookeeper")]
     let zookeeper = stocklock::embedded::ZooKeeper::start(Options::temporary()).await?;
 
@@ -38,6 +39,7 @@ async fn main() -> Result<()> {
     for (backend, urls) in [
         (BackendKind::Redis, vec![]),
         (BackendKind::Sentinel, vec![sentinel.url()]),
+        (BackendKind::Cluster, cluster.urls()),
         (BackendKind::Redlock, nodes.iter().map(Redis::url).collect()),
         (BackendKind::Postgres, vec![postgres.url()]),
         #[cfg(feature = "zookeeper")]

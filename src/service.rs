@@ -36,7 +36,7 @@ pub struct Settings {
     /// Seconds for a request's head to arrive, an idle connection to stay, or an answer to be read
     #[arg(long, env = "STOCKLOCK_CLIENT_TIMEOUT", default_value_t = 75, value_parser = clap::value_parser!(u32).range(1..))]
     pub client_timeout: u32,
-    /// redis, sentinel, redlock, postgres, zookeeper or off
+    /// redis, sentinel, cluster, redlock, postgres, zookeeper or off
     #[arg(
         long,
         env = "STOCKLOCK_LOCK_BACKEND",
@@ -44,7 +44,7 @@ pub struct Settings {
         help_heading = "Locks"
     )]
     pub lock_backend: BackendKind,
-    /// Comma-separated Sentinel or Redlock URLs, or ZooKeeper host:port pairs
+    /// Comma-separated Sentinel, cluster or Redlock URLs, or ZooKeeper host:port pairs
     #[arg(
         long,
         env = "STOCKLOCK_LOCK_URLS",

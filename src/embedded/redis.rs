@@ -28,7 +28,11 @@ impl Redis {
         Self::start_in(options.open_folder().await?, self.password.clone(), options).await
     }
 
-    async fn start_in(folder: Folder, password: String, options: Options) -> anyhow::Result<Self> {
+    pub(super) async fn start_in(
+        folder: Folder,
+        password: String,
+        options: Options,
+    ) -> anyhow::Result<Self> {
         let config = format!(
             "appendonly yes\nappendfsync everysec\nsave \"\"\nrepl-diskless-sync-delay 0\n\
              masterauth {password}\n{}",
@@ -41,6 +45,12 @@ impl Redis {
     /// The server's URL. It contains the password.
     pub fn url(&self) -> String {
         url(&self.password, self.port())
+    }
+
+    /// Runs one command on a new connection, and blocks until it is answered.
+    pub fn query<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
+        let mut connection = redis::Client::open(self.url())?.get_connection()?;
+        redis::Cmd::new().arg(words).query(&mut connection)
     }
 
     /// The password of the default user.

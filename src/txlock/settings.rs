@@ -17,6 +17,8 @@ pub enum BackendKind {
     Redis,
     /// The primary that Redis Sentinel names.
     Sentinel,
+    /// One hash slot of a Redis Cluster.
+    Cluster,
     /// A majority of independent Redis nodes.
     Redlock,
     /// Postgres advisory locks.
@@ -29,9 +31,10 @@ pub enum BackendKind {
 
 impl BackendKind {
     /// Every back end.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Redis,
         Self::Sentinel,
+        Self::Cluster,
         Self::Redlock,
         Self::Postgres,
         Self::Zookeeper,
@@ -43,6 +46,7 @@ impl BackendKind {
         match self {
             Self::Redis => "redis",
             Self::Sentinel => "sentinel",
+            Self::Cluster => "cluster",
             Self::Redlock => "redlock",
             Self::Postgres => "postgres",
             Self::Zookeeper => "zookeeper",
@@ -75,7 +79,8 @@ pub struct LockSettings {
     /// The back end.
     pub backend: BackendKind,
     /// The back end's servers: the Sentinels, the Redlock nodes, or ZooKeeper's `host:port`s.
-    /// For `redis` and `postgres`, one URL that overrides `redis_url` or `database_url`.
+    /// For `redis` and `postgres`, one URL that overrides `redis_url` or `database_url`. For
+    /// `cluster`, some of its nodes, which override `redis_url`.
     pub urls: Vec<String>,
     /// The application's Redis. With Sentinel, only its credentials, database and TLS are used.
     pub redis_url: Option<String>,
@@ -88,11 +93,12 @@ pub struct LockSettings {
 }
 
 impl LockSettings {
-    /// A new handle to the application's Redis: through Sentinel if that is the back end, else
-    /// `redis_url`, else `None`.
+    /// A new handle to the application's Redis: through Sentinel or to the cluster if that is the
+    /// back end, else `redis_url`, else `None`.
     pub fn redis(&self) -> Result<Option<RedisHandle>, ConfigError> {
         match self.backend {
             BackendKind::Sentinel => self.sentinel().map(Some),
+            BackendKind::Cluster => self.cluster().map(Some),
             _ => self.redis_url.as_deref().map(RedisHandle::open).transpose(),
         }
     }
@@ -100,6 +106,13 @@ impl LockSettings {
     fn sentinel(&self) -> Result<RedisHandle, ConfigError> {
         let name = self.sentinel_name.as_deref().unwrap_or("mymaster");
         RedisHandle::sentinel(&self.urls, name, self.redis_url.as_deref())
+    }
+
+    fn cluster(&self) -> Result<RedisHandle, ConfigError> {
+        RedisHandle::cluster(match self.urls.is_empty() {
+            true => self.redis_url.as_slice(),
+            false => &self.urls,
+        })
     }
 
     fn one_url<'a>(&'a self, fallback: &'a Option<String>) -> Result<&'a str, ConfigError> {
@@ -124,6 +137,7 @@ impl Locks {
                 Self::redis(RedisHandle::open(url)?, options)
             }
             BackendKind::Sentinel => Self::redis(settings.sentinel()?, options),
+            BackendKind::Cluster => Self::redis(settings.cluster()?, options),
             BackendKind::Redlock => Self::redlock(&settings.urls, options),
             BackendKind::Postgres => {
                 let server: PgConnectOptions = settings

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use redis::Script;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -23,6 +22,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// One call of the script, during which Redis serves no lock.
 const CALL_COMMANDS: usize = 200;
+const READ: &str = include_str!("read.lua");
 const ACKNOWLEDGE: &str = concat!(
     include_str!("../redis_memory.lua"),
     include_str!("acknowledge.lua")
@@ -38,7 +38,6 @@ pub struct RedisQueue {
 
 pub struct RedisSession {
     queue: RedisQueue,
-    read_script: Script,
     /// When and from which id to look for abandoned messages.
     next_sweep: Mutex<(Instant, String)>,
 }
@@ -66,7 +65,6 @@ impl Queue for RedisQueue {
             Err(error) if error.code() != Some("BUSYGROUP") => Err(error.into()),
             _ => Ok(RedisSession {
                 queue: self.clone(),
-                read_script: Script::new(include_str!("read.lua")),
                 next_sweep: Mutex::new((Instant::now(), "0-0".into())),
             }),
         }
@@ -74,17 +72,33 @@ impl Queue for RedisQueue {
 }
 
 impl RedisSession {
+    /// It never fails: in a new session, later commands would run too, and nobody would get their results.
+    async fn write_until_done(&self, calls: &redis::Pipeline, on_delay: &(dyn Fn(&str) + Sync)) {
+        let mut outage = Outage::of("publishing the results of queued commands");
+        loop {
+            let result = calls.exec_async(&mut self.queue.writes.clone()).await;
+            if let Err(error) = &result {
+                on_delay(&error.to_string());
+            }
+            if outage.watch(result).is_some() {
+                return;
+            }
+            outage.pause(PAUSE_MAX).await;
+        }
+    }
+
     /// Abandoned commands if it is time to look for them, else new ones.
     async fn read(&self) -> anyhow::Result<Vec<Message<String>>> {
         let (due, from) = &mut *self.next_sweep.lock().await;
-        let mut call = self.read_script.key(&self.queue.stream);
+        let mut call = redis::cmd("EVAL");
+        call.arg(READ).arg(1).arg(&self.queue.stream);
         call.arg(GROUP).arg(CALL_COMMANDS).arg(READ_BYTES_MAX);
         let takes_over = Instant::now() >= *due;
         if takes_over {
             call.arg(ABANDONED_AFTER_MS).arg(&*from);
         }
         let (cursor, commands): (String, Vec<(String, Vec<u8>)>) =
-            call.invoke_async(&mut self.queue.reads.clone()).await?;
+            call.query_async(&mut self.queue.reads.clone()).await?;
         if takes_over && cursor == "0-0" {
             *due = Instant::now() + TAKE_OVER_EVERY;
         }
@@ -120,30 +134,28 @@ impl Session for RedisSession {
         outcomes: Vec<Outcome<String>>,
         on_delay: &(dyn Fn(&str) + Sync),
     ) -> anyhow::Result<()> {
-        let (stream, mut calls) = (&self.queue.stream, redis::pipe());
-        let keys = ["", ":results", ":dead"].map(|suffix| format!("{stream}{suffix}"));
-        for outcomes in outcomes.chunks(CALL_COMMANDS) {
-            calls.cmd("EVAL").arg(ACKNOWLEDGE).arg(3).arg(&keys);
-            calls.arg(GROUP).arg(self.queue.results_max);
-            for outcome in outcomes {
-                calls.arg(&outcome.message.tag).arg(&outcome.result);
-                match &outcome.dead_because {
-                    Some(reason) => calls.arg(reason).arg(&outcome.message.body),
-                    None => calls.arg("").arg(""),
-                };
+        let stream = &self.queue.stream;
+        let streams = [":dead", ":results", ""].map(|suffix| format!("{stream}{suffix}"));
+        let steps_per_call = match self.queue.writes.is_cluster() {
+            true => 1,
+            false => streams.len(),
+        };
+        for (step, streams) in (1..).zip(streams.chunks(steps_per_call)) {
+            let mut calls = redis::pipe();
+            for outcomes in outcomes.chunks(CALL_COMMANDS) {
+                calls.cmd("EVAL").arg(ACKNOWLEDGE);
+                calls.arg(streams.len()).arg(streams);
+                calls.arg(step).arg(GROUP).arg(self.queue.results_max);
+                for outcome in outcomes {
+                    calls.arg(&outcome.message.tag).arg(&outcome.result);
+                    match &outcome.dead_because {
+                        Some(reason) => calls.arg(reason).arg(&outcome.message.body),
+                        None => calls.arg("").arg(""),
+                    };
+                }
             }
+            self.write_until_done(&calls, on_delay).await;
         }
-        // In a new session, later commands would run too, and nobody would get their results.
-        let mut outage = Outage::of("publishing the results of queued commands");
-        loop {
-            let result = calls.exec_async(&mut self.queue.writes.clone()).await;
-            if let Err(error) = &result {
-                on_delay(&error.to_string());
-            }
-            if outage.watch(result).is_some() {
-                return Ok(());
-            }
-            outage.pause(PAUSE_MAX).await;
-        }
+        Ok(())
     }
 }

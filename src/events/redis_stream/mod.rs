@@ -63,7 +63,7 @@ impl RedisStream {
             redis: redis.dedicated().with_timeout(TIMEOUT),
             feed,
             script: Script::new(SCRIPT),
-            keys: [stream.clone(), format!("{stream}:bookmarks")],
+            keys: [stream.clone(), redis.key_beside(stream, ":bookmarks")],
             entries_max: settings.event_stream_max_entries.into(),
             bytes_max: u64::from(settings.event_stream_max_mb) << 20,
             bookmark: String::new(),
@@ -75,10 +75,10 @@ impl RedisStream {
         }
     }
 
-    /// A call of the script, so far without events.
-    fn call(&self, expected: &str, new: &str) -> Cmd {
-        let mut call = redis::cmd("EVALSHA");
-        call.arg(self.script.get_hash()).arg(2).arg(&self.keys);
+    /// A call of the script, so far without events. `how` is a command and the script's text or hash.
+    fn call(&self, how: [&str; 2], expected: &str, new: &str) -> Cmd {
+        let mut call = Cmd::new();
+        call.arg(&how).arg(2).arg(&self.keys);
         call.arg(self.feed.installation.to_string());
         call.arg(expected).arg(new);
         call.arg(self.entries_max).arg(self.bytes_max);
@@ -150,9 +150,9 @@ fn parse_bookmark(bookmark: &str, epoch: i64) -> Option<(i64, Uuid)> {
 
 impl Sink for RedisStream {
     async fn check(&mut self, progress: &Progress) -> anyhow::Result<()> {
-        self.script.load_async(&mut self.redis).await?;
-        let (outcome, bookmark, groups): Reply =
-            self.call("", "").query_async(&mut self.redis).await?;
+        // This also loads the script, on the node that has the stream.
+        let call = self.call(["EVAL", SCRIPT], "", "");
+        let (outcome, bookmark, groups): Reply = call.query_async(&mut self.redis).await?;
         ensure!(outcome == "at", self.refusal(&outcome, &bookmark));
         let (epoch, position) = (progress.get().epoch, progress.position());
         if bookmark != self.bookmark || self.agreed != Some((epoch, position)) {
@@ -197,7 +197,7 @@ impl Sink for RedisStream {
             }
             let Some(last) = part.last() else { break };
             let new = format!("{epoch} {} {}", last.position, last.commit_id);
-            let mut call = self.call(&expected, &new);
+            let mut call = self.call(["EVALSHA", self.script.get_hash()], &expected, &new);
             ends.push(last.position);
             for event in part.drain(..) {
                 json.clear();

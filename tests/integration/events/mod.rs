@@ -6,6 +6,7 @@ mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod receiver;
+mod redis_cluster;
 mod redis_limits;
 mod redis_stream;
 mod retention;

@@ -107,28 +107,10 @@ async fn a_stream_that_is_evicted_again_and_again_is_resent_ever_more_slowly() {
     until_sink(&api, "redis", "state", json!("active")).await;
 }
 
-/// Makes the user that docs/events.md shows, and returns its URL.
-async fn documented_user(deployment: &Deployment) -> String {
-    let (_, rest) = include_str!("../../../docs/events.md")
-        .split_once("```text\nACL")
-        .unwrap();
-    let rules = rest.split("```").next().unwrap().split_whitespace();
-    redis::<()>(
-        deployment,
-        &Vec::from_iter(["ACL"].into_iter().chain(rules)),
-    )
-    .await;
-    format!(
-        "redis://stocklock:PASSWORD@127.0.0.1:{}",
-        deployment.redis.port()
-    )
-}
-
 #[tokio::test]
 async fn the_documented_acl_is_enough_for_locks_the_stream_and_the_queue() {
     let deployment = small_redis("noeviction").await;
-    let url = documented_user(&deployment).await;
-    redis::<()>(&deployment, &["ACL", "SETUSER", "stocklock", "~orders*"]).await;
+    let url = documented_user(&deployment.redis, &["~orders*"]);
     let few = ("STOCKLOCK_EVENT_STREAM_MAX_ENTRIES", "200");
     let settings = [QUEUE, few, ("REDIS_URL", &url)];
     let (one, two) = tokio::join!(
@@ -162,13 +144,9 @@ async fn the_documented_acl_is_enough_for_locks_the_stream_and_the_queue() {
 #[tokio::test]
 async fn an_acl_that_hides_memory_use_stops_the_stream_and_the_queue_visibly() {
     let deployment = Deployment::new().await;
-    let url = documented_user(&deployment).await;
+    let url = documented_user(&deployment.redis, &["~orders*"]);
     let allow = async |rule: &str| {
-        redis::<()>(
-            &deployment,
-            &["ACL", "SETUSER", "stocklock", "~orders*", rule],
-        )
-        .await;
+        redis::<()>(&deployment, &["ACL", "SETUSER", "stocklock", rule]).await;
     };
     allow("-memory").await;
     let api = deployment.start_with(&[QUEUE, ("REDIS_URL", &url)]).await;

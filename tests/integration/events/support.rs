@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use redis::FromRedisValue;
 use reqwest::Method;
 use serde_json::{Value, json};
+use stocklock::embedded::Redis;
 use stocklock::txlock::RedisHandle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -160,4 +161,14 @@ pub async fn delete(api: &Api, path: &str) -> Reply {
 /// A queued command that buys one unit.
 pub fn place(key: impl ToString, sku: &str) -> String {
     json!({"idempotency_key": key.to_string(), "place": order_of(sku, 1)}).to_string()
+}
+
+/// Makes the user that docs/events.md shows, with `more` rules, and returns its URL.
+pub fn documented_user(redis: &Redis, more: &[&str]) -> String {
+    let page = include_str!("../../../docs/events.md");
+    let (_, rest) = page.split_once("```text\nACL").unwrap();
+    let rules = rest.split("```").next().unwrap().split_whitespace();
+    let words = ["ACL"].into_iter().chain(rules).chain(more.iter().copied());
+    redis.query::<()>(&Vec::from_iter(words)).unwrap();
+    format!("redis://stocklock:PASSWORD@127.0.0.1:{}", redis.port())
 }

@@ -4,9 +4,13 @@ use std::any::Any;
 
 use redis::AsyncCommands;
 use sqlx::PgPool;
-use stocklock::{embedded::Sentinel, txlock::*};
+use stocklock::{
+    embedded::{Options, RedisCluster, Sentinel},
+    txlock::*,
+};
+use tokio::sync::OnceCell;
 
-use super::support::patient;
+use super::support::{LONG, patient};
 use crate::servers::{self, PgBouncer, eventually};
 
 pub struct Deployment {
@@ -47,6 +51,14 @@ impl Deployment {
         deployment
     }
 
+    pub async fn cluster() -> Self {
+        static SHARED: OnceCell<RedisCluster> = OnceCell::const_new();
+        let start = || RedisCluster::start(Options::temporary());
+        let mut urls = SHARED.get_or_try_init(start).await.unwrap().urls();
+        urls.truncate(1);
+        Self::new(BackendKind::Cluster, urls, vec![])
+    }
+
     pub async fn redlock() -> Self {
         let nodes = futures_util::future::join_all((0..3).map(|_| servers::redis())).await;
         let urls = nodes.iter().map(|node| node.url()).collect();
@@ -79,7 +91,6 @@ impl Deployment {
 
     /// Waits until `count` owners are queued behind the holder of `key`.
     pub async fn queued(&self, key: &str, count: usize) {
-        let prefix = &self.settings.options.prefix;
         for address in &self.inside {
             eventually("the waiters are queued", async || {
                 count
@@ -87,10 +98,13 @@ impl Deployment {
                         BackendKind::Postgres => advisory(address, "count(*)", false).await,
                         #[cfg(feature = "zookeeper")]
                         BackendKind::Zookeeper => self.nodes(key).await.1.len() - 1,
-                        _ => node(address)
-                            .zcard(format!("{prefix}queue:{key}"))
-                            .await
-                            .unwrap(),
+                        _ => {
+                            let (mut node, prefix) = self.redis_at(address);
+                            let lock = format!("{prefix}lock:{key}");
+                            let start = format!("{}:{lock}", lock.len());
+                            let (from, to) = (format!("[{start}"), format!("({start}:"));
+                            node.zlexcount(prefix + "queue", from, to).await.unwrap()
+                        }
                     }
             })
             .await;
@@ -99,7 +113,6 @@ impl Deployment {
 
     /// Takes `key` away from its holder, as an expiry or an operator would.
     pub async fn break_lock(&self, key: &str) {
-        let prefix = &self.settings.options.prefix;
         for address in &self.inside {
             match self.settings.backend {
                 BackendKind::Postgres => {
@@ -112,12 +125,26 @@ impl Deployment {
                     client.delete(&nodes[0], None).await.unwrap();
                 }
                 _ => {
+                    let (mut node, prefix) = self.redis_at(address);
                     let lock = format!("{prefix}lock:{key}");
-                    let deleted = async || node(address).del(&lock).await.unwrap();
+                    let deleted = async || node.del(&lock).await.unwrap();
                     eventually("the node has had the lock", deleted).await;
                 }
             }
         }
+    }
+
+    /// A connection, and what the names of the lock's keys start with there.
+    fn redis_at(&self, url: &str) -> (RedisHandle, String) {
+        let prefix = &self.settings.options.prefix;
+        let (node, prefix) = match self.settings.backend {
+            BackendKind::Cluster => (
+                RedisHandle::cluster(&[url.into()]),
+                format!("{{{prefix}locks}}:"),
+            ),
+            _ => (RedisHandle::open(url), prefix.clone()),
+        };
+        (node.unwrap().with_timeout(LONG), prefix)
     }
 
     #[cfg(feature = "zookeeper")]
@@ -130,12 +157,6 @@ impl Deployment {
         let paths = children.iter().map(|child| format!("{queue}/{child}"));
         (client, paths.collect())
     }
-}
-
-fn node(url: &str) -> RedisHandle {
-    RedisHandle::open(url)
-        .unwrap()
-        .with_timeout(super::support::LONG)
 }
 
 async fn advisory(url: &str, aggregate: &str, granted: bool) -> usize {

@@ -41,6 +41,7 @@ macro_rules! suite {
 suite!(
     redis,
     sentinel,
+    cluster,
     redlock,
     postgres,
     pgbouncer,

@@ -10,7 +10,7 @@ fn names_round_trip() {
         assert_eq!(kind.to_string().parse::<BackendKind>().unwrap(), kind);
     }
     let error = "etcd".parse::<BackendKind>().unwrap_err().to_string();
-    assert!(error.contains("redis, sentinel, redlock, postgres, zookeeper, off"));
+    assert!(error.contains("redis, sentinel, cluster, redlock, postgres, zookeeper, off"));
 }
 
 #[tokio::test]
@@ -19,10 +19,12 @@ async fn bad_settings_are_refused() {
         "redis://:hunter2@127.0.0.1:1",
         "redis://:hunter2@127.0.0.1:port",
     );
-    let cases: [(_, &[&str], _); 8] = [
+    let cases: [(_, &[&str], _); 10] = [
         (BackendKind::Redis, &[], "exactly one URL"),
         (BackendKind::Redis, &[bad], "invalid Redis setting"),
         (BackendKind::Sentinel, &[], "at least one Sentinel"),
+        (BackendKind::Cluster, &[], "at least one cluster node"),
+        (BackendKind::Cluster, &[bad], "invalid Redis setting"),
         (BackendKind::Redlock, &[node], "three or more"),
         (BackendKind::Redlock, &[node, node, node], "all different"),
         (BackendKind::Postgres, &[bad], "Postgres URL is invalid"),

@@ -5,31 +5,23 @@ use std::{
     time::Duration,
 };
 
-use deadpool_redis::{Runtime, sentinel};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use redis::{
-    Cmd, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, Pipeline, RedisError, RedisFuture,
-    RedisResult, Value,
-    aio::{ConnectionLike, MultiplexedConnection},
-};
+use redis::{Cmd, Pipeline, RedisFuture, RedisResult, Value, aio::ConnectionLike};
 
+use super::source::{Connection, Source, io_error};
 use crate::txlock::ConfigError;
 
-/// Long enough to get past Sentinels that do not answer. Callers wait only their own timeout.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The handle applies its own timeout, so the connection's must never be the shorter.
-const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
+type Connecting = Shared<BoxFuture<'static, RedisResult<Connection>>>;
 
-type Connecting = Shared<BoxFuture<'static, RedisResult<MultiplexedConnection>>>;
-
-/// One multiplexed connection to a Redis node, or to the primary that Sentinel names.
+/// One multiplexed connection to a Redis node, to the primary that Sentinel names, or to a cluster.
 ///
 /// It connects on first use, keeps the connection (a pool checkout costs a PING), bounds each
 /// command by a timeout of 500 ms, and reconnects after a broken connection, a timeout or a
-/// `READONLY` answer. It never resends a command. Clones share the connection.
+/// `READONLY` answer. Clones share the connection. On a cluster it follows redirects, and resends
+/// a command whose connection broke; elsewhere it never resends one.
 ///
 /// It is a [`ConnectionLike`], so `redis::cmd("PING").query_async(&mut handle)` works.
 #[derive(Clone)]
@@ -39,18 +31,10 @@ pub struct RedisHandle {
     timeout: Duration,
 }
 
-#[derive(Clone)]
-enum Source {
-    Node(deadpool_redis::Pool),
-    Sentinel(sentinel::Pool),
-}
-
 impl RedisHandle {
     /// A handle to the node at a `redis://`, `rediss://` or `unix://` URL.
     pub fn open(url: &str) -> Result<Self, ConfigError> {
-        let manager = deadpool_redis::Manager::new(parse(url)?).map_err(invalid)?;
-        let pool = deadpool_redis::Pool::builder(manager).runtime(Runtime::Tokio1);
-        Ok(Self::from_pool(pool.build().map_err(invalid)?))
+        Source::node(url).map(Self::new)
     }
 
     /// A handle that takes its connections out of the application's pool, and never returns them.
@@ -65,29 +49,27 @@ impl RedisHandle {
         name: &str,
         primary_url: Option<&str>,
     ) -> Result<Self, ConfigError> {
-        if urls.is_empty() {
-            return Err(ConfigError("give the URL of at least one Sentinel".into()));
+        Source::sentinel(urls, name, primary_url).map(Self::new)
+    }
+
+    /// A handle to a Redis Cluster. It connects, and reconnects, through any of `urls` that answers.
+    pub fn cluster(urls: &[String]) -> Result<Self, ConfigError> {
+        Source::cluster(urls).map(Self::new)
+    }
+
+    /// Whether this is a handle to a Redis Cluster.
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.source, Source::Cluster(_))
+    }
+
+    /// `key` followed by `suffix`, as the name of a key that one script uses together with `key`.
+    /// On a cluster both must have one hash slot, so `key` goes in braces unless it has a hash tag.
+    pub fn key_beside(&self, key: &str, suffix: &str) -> String {
+        let tag = key.split_once('{').and_then(|(_, rest)| rest.find('}'));
+        match self.is_cluster() && tag.is_none_or(|length| length == 0) {
+            true => format!("{{{key}}}{suffix}"),
+            false => format!("{key}{suffix}"),
         }
-        let sentinels: Result<Vec<_>, _> = urls.iter().map(|url| parse(url)).collect();
-        let primary =
-            primary_url
-                .map(parse)
-                .transpose()?
-                .map(|info| sentinel::SentinelNodeConnectionInfo {
-                    tls_mode: match info.addr() {
-                        ConnectionAddr::TcpTls { insecure: true, .. } => {
-                            Some(sentinel::TlsMode::Insecure)
-                        }
-                        ConnectionAddr::TcpTls { .. } => Some(sentinel::TlsMode::Secure),
-                        _ => None,
-                    },
-                    redis_connection_info: Some(info.redis_settings().clone().into()),
-                });
-        let role = sentinel::SentinelServerType::Master;
-        let manager =
-            sentinel::Manager::new(sentinels?, name.into(), primary, role).map_err(invalid)?;
-        let pool = sentinel::Pool::builder(manager).runtime(Runtime::Tokio1);
-        Ok(Self::new(Source::Sentinel(pool.build().map_err(invalid)?)))
     }
 
     fn new(source: Source) -> Self {
@@ -126,7 +108,7 @@ impl RedisHandle {
 
     async fn request<T, F: Future<Output = RedisResult<T>>>(
         &self,
-        send: impl FnOnce(MultiplexedConnection) -> F,
+        send: impl FnOnce(Connection) -> F,
         demoted: impl FnOnce(&T) -> bool,
     ) -> RedisResult<T> {
         let connecting = self.connecting();
@@ -142,30 +124,19 @@ impl RedisHandle {
     }
 }
 
-impl Source {
-    async fn connect(self) -> RedisResult<MultiplexedConnection> {
-        let checkout = async {
-            match self {
-                Self::Node(pool) => pool.get().await.map(deadpool_redis::Connection::take),
-                Self::Sentinel(pool) => pool.get().await.map(sentinel::Connection::take),
-            }
-        };
-        let checkout = tokio::time::timeout(CONNECT_TIMEOUT, checkout).await;
-        let mut connection =
-            checkout
-                .map_err(std::io::Error::from)?
-                .map_err(|error| match error {
-                    deadpool_redis::PoolError::Backend(error) => error,
-                    other => io_error(other),
-                })?;
-        connection.set_response_timeout(NEVER);
-        Ok(connection)
-    }
-}
-
 impl ConnectionLike for RedisHandle {
     fn req_packed_command<'a>(&'a mut self, cmd: &'a Cmd) -> RedisFuture<'a, Value> {
-        let send = async |mut to: MultiplexedConnection| to.send_packed_command(cmd).await;
+        let send = async |mut to: Connection| match to.get().req_packed_command(cmd).await? {
+            Value::ServerError(error)
+                if matches!(error.code(), "MOVED" | "CROSSSLOT")
+                    && matches!(to, Connection::Node(_)) =>
+            {
+                Err(io_error(
+                    "this Redis is a cluster: use the lock back end `cluster`",
+                ))
+            }
+            value => Ok(value),
+        };
         self.request(send, is_readonly).boxed()
     }
 
@@ -175,8 +146,8 @@ impl ConnectionLike for RedisHandle {
         offset: usize,
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
-        let send = move |mut to: MultiplexedConnection| async move {
-            to.send_packed_commands(pipeline, offset, count).await
+        let send = move |mut to: Connection| async move {
+            to.get().req_packed_commands(pipeline, offset, count).await
         };
         self.request(send, |values| values.iter().any(is_readonly))
             .boxed()
@@ -185,7 +156,7 @@ impl ConnectionLike for RedisHandle {
     fn get_db(&self) -> i64 {
         let kept = self.kept();
         let connection = kept.as_ref().and_then(|kept| kept.peek()?.as_ref().ok());
-        connection.map_or(0, ConnectionLike::get_db)
+        connection.cloned().map_or(0, |mut it| it.get().get_db())
     }
 }
 
@@ -199,16 +170,4 @@ impl std::fmt::Debug for RedisHandle {
 fn is_readonly(value: &Value) -> bool {
     matches!(value, Value::ServerError(error) if error.code() == "READONLY"
         || error.details().is_some_and(|text| text.contains("READONLY")))
-}
-
-pub(super) fn parse(url: &str) -> Result<ConnectionInfo, ConfigError> {
-    url.into_connection_info().map_err(invalid)
-}
-
-fn invalid(error: impl std::fmt::Display) -> ConfigError {
-    ConfigError(format!("invalid Redis setting: {error}"))
-}
-
-fn io_error(error: impl std::fmt::Display) -> RedisError {
-    std::io::Error::other(error.to_string()).into()
 }

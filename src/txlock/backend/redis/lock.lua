@@ -1,33 +1,28 @@
--- A fair lock over several keys. Under the prefix:
---   lock:<key>      the holder's token; expires with the lease
---   queue:<key>     waiters' tokens, scored by ticket. A waiter has one ticket for all its keys,
---                   so all queues agree on the order and there is no deadlock.
---   waiter:<token>  exists while that waiter shows signs of life
---   wake:<client>   tokens that should try again; the client blocks on this list
---   fence           the last fencing token or ticket
-local op, prefix, token, ttl, patience, ticket = unpack(ARGV, 1, 6)
-local count = #ARGV - 6
-local call = redis.call
+-- A fair lock over several keys. KEYS are one string per lock key, and then four that all share:
+--   lock:<key>  the holder's token; expires with the lease
+--   queue       a member per waiter and lock key, sorted by lock key and then by ticket. A waiter
+--               has one ticket for all its keys, so all keys agree on the order: no deadlock.
+--   waiters     each waiter's ticket, and the time until which it counts as alive
+--   wake        a stream of the tokens that should try again
+--   fence       the last fencing token or ticket
+local op, token, ttl, waiter_ttl, ticket = unpack(ARGV)
+local call, locks, count = redis.call, KEYS, #KEYS - 4
+local queue, waiters, wake, fence = unpack(KEYS, count + 1)
+-- How long the shared keys outlive their last use.
+local SHARED_TTL = waiter_ttl + 60000
 
-local locks, queues = {}, {}
-for i = 1, count do
-  locks[i] = prefix .. 'lock:' .. ARGV[i + 6]
-  queues[i] = prefix .. 'queue:' .. ARGV[i + 6]
-end
-
--- One command per thousand names: unpack() cannot spread many more.
-local function in_chunks(command, names, each)
-  for from = 1, #names, 1000 do
-    local to = math.min(from + 999, #names)
-    local reply = call(command, unpack(names, from, to))
-    if each then each(reply, from, to) end
-  end
-end
+-- unpack() cannot spread many more names than this.
+local CHUNK = 1000
 
 local holders = {}
-in_chunks('MGET', locks, function(reply, from, to)
-  for i = from, to do holders[i] = reply[i - from + 1] end
-end)
+for from = 1, count, CHUNK do
+  local reply = call('MGET', unpack(locks, from, math.min(from + CHUNK - 1, count)))
+  if from == 1 then
+    holders = reply
+  else
+    for i = 1, #reply do holders[from + i - 1] = reply[i] end
+  end
+end
 
 if op == 'renew' then
   for i = 1, count do
@@ -37,103 +32,160 @@ if op == 'renew' then
   return { 1, {} }
 end
 
--- The keys that may have a queue. Without contention there are none.
-local queued = {}
-in_chunks('EXISTS', queues, function(found, from, to)
-  if found > 0 then
-    for i = from, to do queued[#queued + 1] = i end
+local clock
+local function now()
+  if not clock then
+    local time = call('TIME')
+    clock = time[1] * 1000000 + time[2]
   end
-end)
+  return clock
+end
 
 -- Follows the clock, so that it keeps rising when Redis loses its data.
 local function next_number()
-  local time = call('TIME')
-  local last = tonumber(call('GET', prefix .. 'fence')) or 0
-  local number = math.max(last + 1, time[1] * 1000000 + time[2])
-  call('SET', prefix .. 'fence', string.format('%.0f', number))
+  local number = math.max((tonumber(call('GET', fence)) or 0) + 1, now())
+  call('SET', fence, string.format('%.0f', number))
   return number
 end
 
-local alive = { [token] = true }
-local function first_waiter(i)
-  while true do
-    local first = call('ZRANGE', queues[i], 0, 0)[1]
-    if not first then return nil end
-    if alive[first] == nil then alive[first] = call('EXISTS', prefix .. 'waiter:' .. first) == 1 end
-    if alive[first] then return first end
-    call('ZREM', queues[i], first)
-  end
+-- A member of the queue is `<length>:<lock><ticket of 20 digits><token>`.
+local function member_start(lock) return #lock .. ':' .. lock end
+
+local function parse_member(member)
+  local length, from = string.match(member, '^(%d+):()')
+  local to = from + length
+  return string.sub(member, from, to - 1), string.sub(member, to, to + 19), string.sub(member, to + 20)
 end
 
-local function join_queues()
-  if ticket == '0' then ticket = string.format('%.0f', next_number()) end
-  call('SET', prefix .. 'waiter:' .. token, 1, 'PX', patience)
+-- The positions of the keys that may have waiters. Without contention there are none.
+local queued, members = {}, call('ZCARD', queue)
+if members >= count then
+  for i = 1, count do queued[i] = i end
+elseif members > 0 then
+  local wanted = {}
+  for _, member in ipairs(call('ZRANGE', queue, 0, -1)) do wanted[parse_member(member)] = true end
   for i = 1, count do
-    call('ZADD', queues[i], ticket, token)
-    call('PEXPIRE', queues[i], patience)
+    if wanted[locks[i]] then queued[#queued + 1] = i end
   end
 end
 
-local function leave_queues()
-  if #queued == 0 then return end
-  call('DEL', prefix .. 'waiter:' .. token)
-  for _, i in ipairs(queued) do call('ZREM', queues[i], token) end
+-- A waiter's ticket, or false if it has left or is dead.
+local tickets = {}
+local function ticket_of(waiter)
+  if tickets[waiter] == nil then
+    local its, alive_until = string.match(call('HGET', waiters, waiter) or '', '(%d+) (%d+)')
+    if its and waiter ~= token and tonumber(alive_until) < now() then
+      call('HDEL', waiters, waiter)
+      its = nil
+    end
+    tickets[waiter] = its or false
+  end
+  return tickets[waiter]
+end
+
+-- Gives a member's token and ticket, or removes it if its waiter is gone.
+local function if_alive(member)
+  local _, its_ticket, waiter = parse_member(member)
+  if ticket_of(waiter) == its_ticket then return waiter, its_ticket end
+  call('ZREM', queue, member)
+end
+
+local function first_waiter(i)
+  local start = member_start(locks[i])
+  while true do
+    -- ':' is the character after '9'.
+    local member = call('ZRANGE', queue, '[' .. start, '(' .. start .. ':', 'BYLEX', 'LIMIT', 0, 1)[1]
+    if not member then return nil end
+    local waiter, its_ticket = if_alive(member)
+    if waiter then return waiter, its_ticket end
+  end
+end
+
+local function join_queue()
+  if members > 0 then
+    -- Nobody may ever ask for a dead waiter's keys again, so each join checks one member.
+    local any = call('ZRANDMEMBER', queue)
+    if any then if_alive(any) end
+  end
+  ticket = ticket_of(token) or string.format('%020.0f', ticket == '0' and next_number() or ticket)
+  tickets[token] = ticket
+  call('HSET', waiters, token, string.format('%s %.0f', ticket, now() + waiter_ttl * 1000))
+  for i = 1, count do call('ZADD', queue, 0, member_start(locks[i]) .. ticket .. token) end
+  call('PEXPIRE', waiters, SHARED_TTL)
+  call('PEXPIRE', queue, SHARED_TTL)
+end
+
+local function leave_queue()
+  local mine = #queued > 0 and ticket_of(token)
+  if not mine then return end
+  call('HDEL', waiters, token)
+  for _, i in ipairs(queued) do call('ZREM', queue, member_start(locks[i]) .. mine .. token) end
 end
 
 local function unlock()
-  local mine = {}
+  local mine, held = {}, 0
   for i = 1, count do
-    if holders[i] == token then mine[#mine + 1], holders[i] = locks[i], false end
+    if holders[i] == token then
+      held = held + 1
+      mine[held], holders[i] = locks[i], false
+    end
   end
-  in_chunks('DEL', mine)
+  for from = 1, held, CHUNK do call('DEL', unpack(mine, from, math.min(from + CHUNK - 1, held))) end
 end
 
 local function wake_next()
-  local woken = { [token] = true }
+  local woken, list = { [token] = true }, {}
   for _, i in ipairs(queued) do
     local first = not holders[i] and first_waiter(i)
-    if first and not woken[first] then
-      woken[first] = true
-      local list = prefix .. 'wake:' .. string.match(first, '^[^.]*')
-      call('RPUSH', list, first)
-      call('PEXPIRE', list, patience)
-    end
+    if first and not woken[first] then woken[first], list[#list + 1] = true, first end
   end
+  if #list > 0 then
+    call('XADD', wake, 'MAXLEN', '~', 100, '*', 'tokens', table.concat(list, ' '))
+    call('PEXPIRE', wake, waiter_ttl)
+  end
+end
+
+if op == 'has_waiters' then
+  for _, i in ipairs(queued) do
+    if first_waiter(i) then return { 1, {} } end
+  end
+  return { 0, {} }
 end
 
 -- 'yield' hands back a minority of Redlock's nodes, and keeps the place in the queue.
 if op == 'release' or op == 'yield' then
   unlock()
-  if op == 'yield' then join_queues() else leave_queues() end
+  if op == 'yield' then join_queue() else leave_queue() end
   wake_next()
   return { 1, {} }
 end
 
--- 'wait' joins the queues if it fails; 'try' leaves them; 'free' takes the keys that are free.
-local behind = {}
+-- 'wait' joins the queue if it fails; 'try' leaves it; 'free' takes the keys that are free.
+local blocked, is_blocked = {}, {}
 for _, i in ipairs(queued) do
-  local first = not holders[i] and first_waiter(i)
-  if first and first ~= token then
-    behind[i] = ticket == '0' or tonumber(call('ZSCORE', queues[i], first)) <= tonumber(ticket)
+  if not holders[i] then
+    local first, its_ticket = first_waiter(i)
+    if first and first ~= token then
+      is_blocked[i] = ticket == '0' or tonumber(its_ticket) <= tonumber(ticket)
+    end
   end
 end
-local blocked, free = {}, {}
 for i = 1, count do
-  if behind[i] or (holders[i] and holders[i] ~= token) then
-    blocked[#blocked + 1] = i - 1
-  else
-    free[#free + 1] = locks[i]
+  if is_blocked[i] or (holders[i] and holders[i] ~= token) then
+    is_blocked[i], blocked[#blocked + 1] = true, i - 1
   end
 end
 
-if #blocked == 0 or (op == 'free' and #free > 0) then
-  leave_queues()
-  for i = 1, #free do call('SET', free[i], token, 'PX', ttl) end
+if #blocked == 0 or (op == 'free' and #blocked < count) then
+  leave_queue()
+  for i = 1, count do
+    if not is_blocked[i] then call('SET', locks[i], token, 'PX', ttl) end
+  end
   return { next_number(), blocked }
 elseif op == 'wait' then
-  join_queues()
+  join_queue()
 else
-  leave_queues()
+  leave_queue()
   wake_next()
 end
 return { tonumber(ticket), blocked }

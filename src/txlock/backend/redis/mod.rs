@@ -19,6 +19,7 @@ use crate::txlock::{ConfigError, LockError, LockOptions, Locks, lock::without};
 mod handle;
 mod node;
 mod quorum;
+mod source;
 mod wake;
 
 pub use handle::RedisHandle;
@@ -27,14 +28,14 @@ use quorum::{Quorum, Vote};
 use wake::Waiters;
 
 impl Locks {
-    /// Locks on one Redis node, or on the primary that Sentinel names.
+    /// Locks on one Redis node, on the primary that Sentinel names, or in one slot of a cluster.
     pub fn redis(node: RedisHandle, options: LockOptions) -> Result<Self, ConfigError> {
         Self::new(Redis::new(vec![node]), options)
     }
 
     /// Redlock: locks on a majority of three or more independent Redis nodes.
     pub fn redlock(urls: &[String], options: LockOptions) -> Result<Self, ConfigError> {
-        let address = |url: &String| Ok(handle::parse(url)?.addr().to_string());
+        let address = |url: &String| Ok(source::parse(url)?.addr().to_string());
         let distinct: HashSet<_> = urls.iter().map(address).collect::<Result<_, _>>()?;
         if distinct.len() < urls.len().max(3) {
             let problem = "Redlock needs the URLs of three or more Redis nodes, all different";
@@ -92,14 +93,14 @@ impl Backend for Redis {
         let [node] = &*self.0.nodes else {
             return async { Ok(None) }.boxed();
         };
-        let mut node = node.clone().with_timeout(options.timeout_for(keys.len()));
-        let mut exists = redis::cmd("EXISTS");
-        for key in keys {
-            exists.arg([&options.prefix, "queue:", key].concat());
-        }
+        let asker = Asker {
+            token: String::new(),
+            keys: keys.into(),
+            options: Arc::new(options.clone()),
+        };
         async move {
-            let queues = exists.query_async::<u64>(&mut node).await;
-            Ok(Some(queues.map_err(LockError::unavailable)? > 0))
+            let reply = node::run(node, &asker, Op::HasWaiters, 0).await;
+            Ok(Some(reply.map_err(LockError::unavailable)?.number == 1))
         }
         .boxed()
     }
@@ -113,7 +114,7 @@ struct RedisClaim {
 
 impl RedisClaim {
     async fn take(&mut self, deadline: Instant) -> Result<Grant, LockError> {
-        let bell = self.client.waiters.register(&self.asker.token);
+        let waiter = self.client.waiters.register(&self.asker.token);
         let redlock = self.client.nodes.len() > 1;
         // One node issues tickets itself. Several must agree on the order, so the clock decides.
         let mut ticket = if redlock { clock_micros() } else { 0 };
@@ -145,7 +146,7 @@ impl RedisClaim {
             ticket = refusals.first().map_or(ticket, |refusal| refusal.number);
             self.listen();
             let next_try = deadline.min(Instant::now() + HEARTBEAT);
-            let _ = tokio::time::timeout_at(next_try, bell.rung.notified()).await;
+            let _ = tokio::time::timeout_at(next_try, waiter.woken()).await;
         }
     }
 
@@ -192,8 +193,8 @@ impl RedisClaim {
     fn listen(&self) {
         let client = &self.client;
         client.listeners.get_or_init(|| {
-            let list = format!("{}wake:{}", self.asker.options.prefix, client.id);
-            let listen = |node| client.waiters.listen(node, &list);
+            let stream = |node| node::key_prefix(node, &self.asker.options) + "wake";
+            let listen = |node| client.waiters.listen(node, stream(node));
             client.nodes.iter().map(listen).collect()
         });
     }

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::Notify;
+use redis::streams::StreamReadReply;
+use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{RedisHandle, node::HEARTBEAT};
@@ -15,53 +16,78 @@ const BLOCK: Duration = Duration::from_secs(1);
 
 /// This process's waiters, by token.
 #[derive(Clone, Default)]
-pub struct Waiters(Arc<Mutex<HashMap<String, Arc<Notify>>>>);
+pub struct Waiters {
+    by_token: Arc<Mutex<HashMap<String, Arc<Notify>>>>,
+    /// Changes each time that one of them starts to wait.
+    waits: watch::Sender<()>,
+}
 
 /// One waiter's entry, removed on drop.
-pub struct Bell {
+pub struct Waiter {
     waiters: Waiters,
     token: String,
-    pub rung: Arc<Notify>,
+    woken: Arc<Notify>,
 }
 
 impl Waiters {
     fn map(&self) -> MutexGuard<'_, HashMap<String, Arc<Notify>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_token.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn register(&self, token: &str) -> Bell {
-        Bell {
-            rung: self.map().entry(token.into()).or_default().clone(),
+    pub fn register(&self, token: &str) -> Waiter {
+        Waiter {
+            woken: self.map().entry(token.into()).or_default().clone(),
             waiters: self.clone(),
             token: token.into(),
         }
     }
 
-    /// Pops tokens from `list` and wakes their waiters. A list, unlike a channel, keeps a wake-up
-    /// that is sent before the listener has connected.
-    pub fn listen(&self, node: &RedisHandle, list: &str) -> AbortOnDropHandle<()> {
+    /// Reads tokens from `stream` while this process has waiters, and wakes them. A stream, unlike
+    /// a channel, keeps a wake-up that is sent before the listener reads.
+    pub fn listen(&self, node: &RedisHandle, stream: String) -> AbortOnDropHandle<()> {
         let mut node = node.dedicated().with_timeout(2 * BLOCK);
-        let mut pop = redis::cmd("BLPOP");
-        pop.arg(list).arg(BLOCK.as_secs());
-        let waiters = self.clone();
+        let (waiters, mut waits) = (self.clone(), self.waits.subscribe());
         AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut after = "0".to_owned();
             loop {
-                match pop.query_async::<Option<(String, String)>>(&mut node).await {
-                    Ok(Some((_, token))) => {
-                        if let Some(bell) = waiters.map().get(&token) {
-                            bell.notify_one();
+                waits.mark_unchanged();
+                if waiters.map().is_empty() {
+                    let _ = waits.changed().await;
+                }
+                let mut read = redis::cmd("XREAD");
+                read.arg("BLOCK").arg(BLOCK.as_millis());
+                read.arg("STREAMS").arg(&stream).arg(&after);
+                match read.query_async::<Option<StreamReadReply>>(&mut node).await {
+                    Ok(Some(reply)) => {
+                        for entry in reply.keys.into_iter().flat_map(|key| key.ids) {
+                            waiters.wake(&entry.get::<String>("tokens").unwrap_or_default());
+                            after = entry.id;
                         }
                     }
-                    Ok(None) => {}
+                    // After a failover, new entries may have lower ids.
+                    Ok(None) => after = "0".into(),
                     // Waiters report the failure, from their next heartbeat.
                     Err(_) => tokio::time::sleep(HEARTBEAT).await,
                 }
             }
         }))
     }
+
+    fn wake(&self, tokens: &str) {
+        let map = self.map();
+        let waiters = tokens.split(' ').filter_map(|token| map.get(token));
+        waiters.for_each(|woken| woken.notify_one());
+    }
 }
 
-impl Drop for Bell {
+impl Waiter {
+    pub async fn woken(&self) {
+        self.waiters.waits.send_replace(());
+        self.woken.notified().await;
+    }
+}
+
+impl Drop for Waiter {
     fn drop(&mut self) {
         self.waiters.map().remove(&self.token);
     }
