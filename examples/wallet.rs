@@ -1,16 +1,20 @@
-//! Wallets on a table of their own. Payments from one wallet share a lock and a commit.
+//! The whole recipe on a table of its own: group commit, a lock, a version check and an outbox.
 //!
 //! ```sh
 //! DATABASE_URL=postgres://... REDIS_URL=redis://... cargo run --release --example wallet
 //! ```
 //!
-//! It pays from one wallet with and without `GroupCommitLayer`, and prints both rates.
+//! It pays from one wallet with and without `GroupCommitLayer`, and prints both rates. Its tables
+//! are in the schema `wallet_example`, and its events go to the Redis stream `wallet:events`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sqlx::PgPool;
+use serde_json::json;
+use sqlx::{PgPool, postgres::PgConnectOptions};
+use stocklock::txlock::outbox::{self, NewEvents, Outbox, OutboxOptions, RedisStream};
 use stocklock::txlock::{
     BoxError, Group, GroupCommit, GroupCommitLayer, GroupOptions, GroupRequest, InTransaction,
     LockLayer, LockOptions, LockRequest, Locks, RedisHandle, TransactionLayer, Transactions, Tx,
@@ -34,58 +38,76 @@ impl GroupRequest for Payment {
     }
 }
 
-/// Reads, decides in memory, and writes. The locks keep other writers away.
-async fn pay(tx: &Tx, payments: &[&Payment]) -> sqlx::Result<Vec<Option<i64>>> {
-    let db = &mut *tx.connection().await?;
-    let wallets = Vec::from_iter(payments.iter().map(|payment| &payment.wallet));
-    let read = sqlx::query_as("SELECT id, balance FROM wallets WHERE id = ANY($1)");
-    let rows: Vec<(String, i64)> = read.bind(wallets).fetch_all(&mut *db).await?;
-    let mut balances: HashMap<String, i64> = rows.into_iter().collect();
+/// Reads, decides in memory, and writes the wallets and their events.
+async fn pay(
+    tx: &Tx,
+    outbox: &Outbox,
+    payments: &[Arc<Payment>],
+) -> sqlx::Result<Vec<Option<i64>>> {
+    let read = sqlx::query_as("SELECT id, balance, version FROM wallets WHERE id = ANY($1)");
+    let read = read.bind(Vec::from_iter(payments.iter().map(|it| &it.wallet)));
+    let mut rows: Vec<(String, i64, i64)> = read.fetch_all(&mut *tx.connection().await?).await?;
+    let mut balances: HashMap<_, _> = rows.iter_mut().map(|row| (&row.0, &mut row.1)).collect();
 
-    let results = Vec::from_iter(payments.iter().map(|Payment { wallet, amount }| {
-        let balance = balances
-            .get_mut(wallet)
-            .filter(|balance| (0..=**balance).contains(amount))?;
-        *balance -= amount;
-        Some(*balance)
-    }));
+    let (mut results, mut events) = (Vec::new(), NewEvents::default());
+    for Payment { wallet, amount } in payments.iter().map(Arc::as_ref) {
+        results.push(match balances.get_mut(wallet) {
+            Some(balance) if (0..=**balance).contains(amount) => {
+                **balance -= amount;
+                events.push("wallet.paid", wallet, &json!({"balance": balance}))?;
+                Some(**balance)
+            }
+            _ => None,
+        });
+    }
 
-    let (wallets, balances): (Vec<String>, Vec<i64>) = balances.into_iter().unzip();
-    sqlx::query(
-        "UPDATE wallets SET balance = new FROM unnest($1, $2) AS u(wallet, new) WHERE id = wallet",
-    )
-    .bind(wallets)
-    .bind(balances)
-    .execute(db)
-    .await?;
+    // A lease can run out, so the version has the last word.
+    let (ids, balances, versions): (Vec<_>, Vec<_>, Vec<_>) = rows.into_iter().collect();
+    let write = sqlx::query(
+        "UPDATE wallets SET balance = new, version = version + 1
+         FROM unnest($1, $2, $3) AS u(wallet, new, read) WHERE id = wallet AND version = read",
+    );
+    let write = write.bind(&ids).bind(balances).bind(versions);
+    let written = write.execute(&mut *tx.connection().await?).await?;
+    if written.rows_affected() < ids.len() as u64 {
+        return Err(sqlx::Error::RowNotFound);
+    }
+    outbox.append(tx, &events).await?;
     Ok(results)
 }
 
-pub fn in_groups(locks: Locks, transactions: Transactions) -> GroupCommit<Payment> {
+pub fn in_groups(locks: Locks, transactions: Transactions, outbox: Outbox) -> GroupCommit<Payment> {
+    let is_conflict = |error: &sqlx::Error| matches!(error, sqlx::Error::RowNotFound);
     ServiceBuilder::new()
         .layer(GroupCommitLayer::new(GroupOptions::default()))
         .layer(LockLayer::new(locks, Group::lock_request))
-        .layer(TransactionLayer::new(transactions))
-        .service_fn(async |call: InTransaction<Group<Payment>>| {
-            let payments = call.requests();
-            pay(
-                &call.tx,
-                &Vec::from_iter(payments.iter().map(AsRef::as_ref)),
-            )
-            .await
+        .layer(TransactionLayer::new(transactions).retry(5, is_conflict))
+        .service_fn(move |call: InTransaction<Group<Payment>>| {
+            let outbox = outbox.clone();
+            async move { pay(&call.tx, &outbox, &call.requests()).await }
         })
 }
 
-pub async fn open_wallet(pool: &PgPool, wallet: &str, balance: i64) -> sqlx::Result<()> {
-    let table = "CREATE TABLE IF NOT EXISTS wallets (id text PRIMARY KEY, balance int8 NOT NULL)";
-    sqlx::query(table).execute(pool).await?;
-    let open = "INSERT INTO wallets VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET balance = $2";
-    sqlx::query(open)
-        .bind(wallet)
-        .bind(balance)
-        .execute(pool)
-        .await
-        .map(drop)
+/// Makes the tables on the first run, and starts to relay events, also those of earlier runs.
+pub async fn open(url: &str, redis: &RedisHandle) -> sqlx::Result<(PgPool, Outbox)> {
+    let server: PgConnectOptions = url.parse()?;
+    let pool = PgPool::connect_with(server.options([("search_path", "wallet_example")])).await?;
+    let is_new = sqlx::query_scalar("SELECT to_regclass('wallets') IS NULL");
+    if is_new.fetch_one(&pool).await? {
+        let tables = format!(
+            "CREATE SCHEMA wallet_example; {};
+             CREATE TABLE wallets (id text PRIMARY KEY, balance int8 NOT NULL, version int8 NOT NULL);
+             INSERT INTO wallets VALUES ('shop', 1000000000, 0)",
+            outbox::SCHEMA
+        );
+        sqlx::raw_sql(sqlx::AssertSqlSafe(tables))
+            .execute(&pool)
+            .await?;
+    }
+    let outbox = Outbox::start(pool.clone(), OutboxOptions::default()).await?;
+    let stream = RedisStream::new(redis, &outbox, "wallet:events");
+    outbox.add_sink("redis", stream).await?;
+    Ok((pool, outbox))
 }
 
 /// Payments per second, with `callers` waiting at once, for two seconds.
@@ -109,29 +131,29 @@ where
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let setting = |name| std::env::var(name).map_err(|_| format!("set {name}"));
-    let pool = PgPool::connect(&setting("DATABASE_URL")?).await?;
-    let locks = Locks::redis(
-        RedisHandle::open(&setting("REDIS_URL")?)?,
-        LockOptions::default(),
-    )?;
-    open_wallet(&pool, "shop", 1_000_000_000).await?;
+    let redis = RedisHandle::open(&setting("REDIS_URL")?)?;
+    let (pool, outbox) = open(&setting("DATABASE_URL")?, &redis).await?;
+    let locks = Locks::redis(redis, LockOptions::default())?;
     let options = TxOptions {
         keep_connections: 4,
         ..TxOptions::default()
     };
     let transactions = Transactions::with_options(pool, options);
 
+    let grouped = in_groups(locks.clone(), transactions.clone(), outbox.clone());
     let one_by_one = ServiceBuilder::new()
-        .layer(LockLayer::new(locks.clone(), |payment: &Payment| {
+        .layer(LockLayer::new(locks, |payment: &Payment| {
             LockRequest::new(payment.keys()).wait(Duration::from_secs(10))
         }))
-        .layer(TransactionLayer::new(transactions.clone()))
-        .service_fn(async |call: InTransaction<Payment>| pay(&call.tx, &[&call.request]).await);
+        .layer(TransactionLayer::new(transactions))
+        .service_fn(move |call: InTransaction<Payment>| {
+            let outbox = outbox.clone();
+            async move { pay(&call.tx, &outbox, &[call.request.into()]).await }
+        });
     // One caller is its best case: more would only queue for the lock.
     let before = rate(1, |payment| one_by_one.clone().oneshot(payment)).await?;
     println!("one commit for each payment: {before:.0} a second");
 
-    let grouped = in_groups(locks, transactions);
     let after = rate(256, |payment| grouped.clone().oneshot(payment)).await?;
     println!(
         "with GroupCommitLayer: {after:.0} a second, {:.0} times as many",

@@ -163,7 +163,7 @@ impl Events {
             }
             Operation::ReplaySink(name, after) => {
                 let position = self.position_of(name).await?;
-                let extent = self.feed.query(&self.feed.reads, None, 1).await?;
+                let extent = self.feed.query(None, 1).await?;
                 check_cursor(after.unwrap_or(position), extent.pruned, extent.head)?;
                 let missing =
                     Code::CursorExpired.because("retention has just removed these events");
@@ -175,7 +175,7 @@ impl Events {
                 (Change::RemoveIdleSink(name), done(), invalid(detail.into()))
             }
         };
-        match changes::apply(&self.feed.pool, change, key, &answer).await {
+        match changes::apply(&self.pool, change, key, &answer).await {
             Ok(true) => Ok(answer),
             Ok(false) => Err(missing),
             Err(error) if Failure::of(&error) == Failure::Conflict => Err(Problem::overloaded()),

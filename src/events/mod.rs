@@ -1,42 +1,43 @@
-//! The outbox relay, its sinks, and the queue consumer.
+//! The service's use of the outbox: its feed, sinks and retention, and the queue consumer.
 
 mod admin;
-mod batch;
 mod feed;
-mod leases;
-mod outage;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
-mod redis_stream;
-mod relay;
 mod retention;
 mod settings;
 mod status;
 mod webhooks;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use crate::txlock::outbox::Types;
 pub use admin::{NewWebhook, Operation, Rotation, Secret, WebhookView, no_such_webhook};
-pub use batch::Types;
 pub use feed::{Feed, Page};
 pub use settings::Settings;
 pub use status::{SinkStatus, Status};
 
-use self::leases::Leases;
 use self::queue::{Consumer, Monitor, Queue, RedisQueue};
-use self::redis_stream::RedisStream;
-use self::relay::{Relay, Sink};
 use self::retention::Retention;
 use self::webhooks::Targets;
-use crate::domain::Problem;
+use crate::domain::{EventType, Problem};
 use crate::engine::Engine;
+use crate::store::Pool;
 use crate::store::events::sinks;
 use crate::txlock::RedisHandle;
+use crate::txlock::outbox::{Outbox, OutboxOptions, RedisStream};
+
+impl AsRef<str> for EventType {
+    fn as_ref(&self) -> &str {
+        self.name()
+    }
+}
 
 #[derive(Clone)]
 pub struct Events {
@@ -44,7 +45,9 @@ pub struct Events {
     pub shutdown: CancellationToken,
     tasks: TaskTracker,
     targets: Targets,
-    leases: Leases,
+    outbox: Outbox,
+    /// The outbox's, which the sinks share.
+    pool: Pool,
     queues: Vec<Monitor>,
 }
 
@@ -58,21 +61,31 @@ impl Events {
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
     ) -> anyhow::Result<Self> {
-        let feed = Feed::open(&engine.database).await?;
-        let (leases, renewer) = Leases::new(feed.pool.clone(), shutdown.clone());
-        tasks.spawn(renewer);
+        let options = OutboxOptions {
+            retention: Duration::from_secs(settings.event_retention_seconds.into()),
+            shutdown: shutdown.clone(),
+            tasks: tasks.clone(),
+            committed: engine.committed.clone(),
+        };
+        let pool = &engine.database.events;
+        let outbox = Outbox::start(pool.clone(), options).await?;
         let mut events = Self {
-            feed: feed.clone(),
+            feed: Feed {
+                reader: outbox.reader().clone(),
+                reads: engine.database.reads.clone(),
+            },
             shutdown: shutdown.clone(),
             tasks: tasks.clone(),
             targets: Targets::new(&settings.webhook_allow_networks, is_dev)?,
-            leases,
+            outbox,
+            pool: pool.clone(),
             queues: Vec::new(),
         };
-        events.spawn(feed.clone().run(engine.committed.clone()));
         if let Some(redis) = redis.as_ref().filter(|_| !settings.event_stream.is_empty()) {
-            let stream = RedisStream::new(redis, feed.clone(), settings);
-            events.add_sink("redis", stream).await?;
+            let stream = RedisStream::new(redis, &events.outbox, &settings.event_stream);
+            let bytes_max = u64::from(settings.event_stream_max_mb) << 20;
+            let stream = stream.with_limits(settings.event_stream_max_entries, bytes_max);
+            events.outbox.add_sink("redis", stream).await?;
         }
         if !settings.queue_stream.is_empty() {
             let redis = redis.context("STOCKLOCK_QUEUE_STREAM needs REDIS_URL")?;
@@ -90,25 +103,13 @@ impl Events {
             _ => bail!("STOCKLOCK_RABBITMQ_URL needs a build with `--features rabbitmq`"),
         }
         events.spawn(webhooks::supervise(events.clone(), settings.clone()));
-        events.spawn(Retention::new(feed.pool, settings).run());
+        events.spawn(Retention::new(pool.clone(), settings).run());
         Ok(events)
     }
 
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let shutdown = self.shutdown.clone();
         self.tasks.spawn(shutdown.run_until_cancelled_owned(work));
-    }
-
-    async fn add_sink(&self, name: &str, sink: impl Sink + 'static) -> sqlx::Result<()> {
-        sinks::register(&self.feed.pool, name).await?;
-        self.relay(name.into(), sink, self.shutdown.clone());
-        Ok(())
-    }
-
-    fn relay(&self, name: String, sink: impl Sink + 'static, stop: CancellationToken) {
-        let (feed, leases) = (self.feed.clone(), self.leases.clone());
-        self.tasks
-            .spawn(Relay { feed, leases, name }.run(sink, stop));
     }
 
     fn add_queue<Q: Queue + 'static>(
@@ -125,8 +126,8 @@ impl Events {
     pub async fn status(&self) -> Result<Status, Problem> {
         let feed_head = self.feed.sequence().await?;
         // Not on the pool for lists: the status matters most when that is overloaded.
-        let _turn = self.feed.slow_queries.acquire().await;
-        let sinks = sinks::overview(&self.feed.pool).await?;
+        let _turn = self.feed.reader.slow_query_turn().await;
+        let sinks = sinks::overview(&self.pool).await?;
         Ok(Status {
             feed_head,
             sinks: sinks.into_iter().map(Into::into).collect(),

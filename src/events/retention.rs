@@ -1,20 +1,19 @@
-//! Removes delivered events and the idempotency keys of old refusals, and disables sinks that are dead.
+//! Removes the idempotency keys of old refusals, and disables sinks that are dead.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::Settings;
-use super::outage::Outage;
-use crate::store::events::retention as stored;
+use crate::store::events::sinks;
 use crate::store::{Pool, receipts};
+use crate::txlock::outage::Outage;
 
 const STEP_PAUSE: Duration = Duration::from_millis(25);
 const REST_MAX: Duration = Duration::from_secs(30);
 
 pub struct Retention {
     pool: Pool,
-    keep_events: Duration,
     keep_keys: Duration,
     sink_limit: Duration,
 }
@@ -24,14 +23,13 @@ impl Retention {
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());
         Self {
             pool,
-            keep_events: seconds(settings.event_retention_seconds),
             keep_keys: seconds(settings.key_retention_seconds),
             sink_limit: seconds(settings.sink_disable_seconds),
         }
     }
 
     pub async fn run(self) {
-        let shortest = self.keep_events.min(self.keep_keys).min(self.sink_limit);
+        let shortest = self.keep_keys.min(self.sink_limit);
         let mut outage = Outage::of("retention");
         let mut up_since = Instant::now();
         loop {
@@ -51,14 +49,13 @@ impl Retention {
 
     async fn step(&self, may_disable: bool) -> sqlx::Result<bool> {
         if may_disable {
-            for sink in stored::disable_dead_sinks(&self.pool, self.sink_limit).await? {
+            for sink in sinks::disable_dead_sinks(&self.pool, self.sink_limit).await? {
                 tracing::error!(
                     sink,
                     "disabled a dead sink; POST /v1/sinks/{sink}/replay enables it"
                 );
             }
         }
-        let has_more_events = stored::prune_events(&self.pool, self.keep_events).await?;
-        Ok(receipts::prune_keys(&self.pool, self.keep_keys).await? || has_more_events)
+        receipts::prune_keys(&self.pool, self.keep_keys).await
     }
 }

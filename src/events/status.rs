@@ -136,6 +136,12 @@ impl Status {
 
         let failing = Family::<_, Gauge>::default();
         let dead_letters = Family::<_, Counter>::default();
+        // Alert rules find their series also where no queue is set up.
+        let default = [("queue", "redis")];
+        if self.queues.is_empty() {
+            failing.get_or_create(&default).set(0);
+            dead_letters.get_or_create(&default).inc_by(0);
+        }
         for queue in &self.queues {
             let (label, is_failing) = ([("queue", queue.name)], queue.state == QueueState::Failing);
             failing.get_or_create(&label).set(is_failing.into());

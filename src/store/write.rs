@@ -7,6 +7,7 @@ use super::codec::{JsonText, StatusEnum};
 use crate::domain::{
     BrokenInvariant, Changes, Order, OrderDetails, Recorded, Stock, WorkingSet, to_json,
 };
+use crate::txlock::outbox::NewEvents;
 
 type Sql = QueryBuilder<Postgres>;
 
@@ -399,11 +400,8 @@ fn insert_events(sql: &mut Sql, set: &WorkingSet, changes: &Changes) {
     if changes.event_count == 0 {
         return;
     }
-    sql.push(", events AS (INSERT INTO outbox (at, event_count, events) SELECT ");
-    sql.separated(", ")
-        .push_bind(set.now)
-        .push_bind(changes.event_count)
-        .push_bind(&changes.events);
+    let events = NewEvents::from_lines(&changes.events, changes.event_count);
+    events.push_insert(sql.push(", events AS ("), set.now.get());
     sql.push(IF_CURRENT).push(")");
 }
 

@@ -6,6 +6,7 @@
 //! | Run a closure in a transaction, with after-commit actions | [`Transactions::run`], [`Tx`] |
 //! | Do both around a tower service or an axum route | [`LockLayer`], [`TransactionLayer`] |
 //! | Let many requests share one lock and one commit | [`GroupCommitLayer`] |
+//! | Publish events if and only if their transaction commits | [`outbox`] |
 //!
 //! There is no `unlock`. A lock is released when both its closure and every transaction that ran
 //! inside or around it have ended.
@@ -42,6 +43,8 @@ mod error;
 mod group;
 mod layer;
 mod lock;
+pub(crate) mod outage;
+pub mod outbox;
 mod scope;
 mod settings;
 mod tx;
@@ -59,3 +62,8 @@ pub use layer::{
 pub use lock::{Lease, LockOptions, LockRequest, LockStats, Locks};
 pub use settings::{BackendKind, LockSettings};
 pub use tx::{Action, Detached, Outcome, Transactions, Tx, TxConnection, TxOptions};
+
+/// Compiles the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/toolkit.md")]
+struct Manual;

@@ -15,9 +15,9 @@ pub use self::command::READ_BYTES_MAX;
 pub use self::redis::RedisQueue;
 pub use self::status::{Monitor, QueueState, QueueStatus, Stage};
 use super::Settings;
-use super::outage::Outage;
 use crate::domain::{Answer, Code, Problem, Request};
 use crate::engine::Engine;
+use crate::txlock::outage::Outage;
 
 /// The most that the engine takes at once.
 pub const BATCH: usize = 1_000;

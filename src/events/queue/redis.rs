@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
 use crate::events::Settings;
-use crate::events::outage::Outage;
 use crate::txlock::RedisHandle;
+use crate::txlock::outage::Outage;
 
 /// Also every instance's consumer name: messages are taken over by age, not by owner.
 const GROUP: &str = "stocklock";
@@ -24,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_COMMANDS: usize = 200;
 const READ: &str = include_str!("read.lua");
 const ACKNOWLEDGE: &str = concat!(
-    include_str!("../redis_memory.lua"),
+    include_str!("../../txlock/outbox/redis_stream/memory.lua"),
     include_str!("acknowledge.lua")
 );
 

@@ -13,6 +13,7 @@ use lapin::uri::AMQPUri;
 use self::queue::RabbitQueue;
 use self::sink::RabbitSink;
 use super::{Events, Settings, Types};
+use crate::domain::EventType;
 use crate::engine::Engine;
 
 pub async fn start(
@@ -27,12 +28,12 @@ pub async fn start(
     if !settings.rabbitmq_exchange.is_empty() {
         let exchange = name(&settings.rabbitmq_exchange).context("STOCKLOCK_RABBITMQ_EXCHANGE")?;
         let types = settings.rabbitmq_types.iter().filter(|it| !it.is_empty());
-        let types: Result<Vec<_>, _> = types
+        let types: Result<Vec<EventType>, _> = types
             .map(|it| serde_json::from_value(it.trim().into()))
             .collect();
         let types = Types::new(&types.context("STOCKLOCK_RABBITMQ_TYPES")?);
         let sink = RabbitSink::new(uri.clone(), exchange, types);
-        events.add_sink("rabbitmq", sink).await?;
+        events.outbox.add_sink("rabbitmq", sink).await?;
     }
     if !settings.rabbitmq_queue.is_empty() {
         let queue = RabbitQueue::new(uri, settings).context("STOCKLOCK_RABBITMQ_QUEUE")?;

@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 use super::name;
 use super::publisher::{Publication, Publisher, with_timeout};
 use crate::events::Settings;
-use crate::events::outage::Outage;
 use crate::events::queue::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
+use crate::txlock::outage::Outage;
 
 #[derive(Clone)]
 pub struct RabbitQueue {

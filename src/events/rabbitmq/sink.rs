@@ -8,9 +8,7 @@ use lapin::{BasicProperties, Channel, Confirmation, ExchangeKind};
 
 use super::name;
 use super::publisher::{Publication, Publisher, with_timeout};
-use crate::events::batch::{Batch, Event, Types};
-use crate::events::leases::Progress;
-use crate::events::relay::Sink;
+use crate::txlock::outbox::{Batch, Event, Progress, Sink, Types};
 
 const WINDOW_MAX: usize = 1_024;
 
@@ -66,6 +64,8 @@ fn publication(event: &Event) -> anyhow::Result<Publication> {
 }
 
 impl Sink for RabbitSink {
+    type Error = anyhow::Error;
+
     fn types(&self) -> Types {
         self.types.clone()
     }

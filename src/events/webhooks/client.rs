@@ -9,8 +9,8 @@ use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHO
 
 use super::Targets;
 use crate::events::Settings;
-use crate::events::outage::backoff;
 use crate::store::events::webhooks::{Undelivered, Webhook};
+use crate::txlock::outage::backoff;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const RETRY_MAX: Duration = Duration::from_secs(6 * 60 * 60);

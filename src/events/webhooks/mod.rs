@@ -18,10 +18,10 @@ pub use targets::Targets;
 use self::client::WebhookClient;
 use self::retries::Retries;
 use self::sink::WebhookSink;
-use super::outage::Outage;
 use super::{Events, Settings, Types};
 use crate::domain::Map;
 use crate::store::events::webhooks as stored;
+use crate::txlock::outage::Outage;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -55,7 +55,7 @@ struct Running {
 
 impl Supervisor {
     async fn step(&mut self) -> anyhow::Result<()> {
-        let hooks = stored::summaries(&self.events.feed.pool).await?;
+        let hooks = stored::summaries(&self.events.pool).await?;
         let hooks = Map::from_iter(hooks.into_iter().map(|hook| (hook.id, hook)));
         self.running.retain(|id, _| hooks.contains_key(id));
         for (id, hook) in hooks {
@@ -76,7 +76,7 @@ impl Supervisor {
         };
         let retries = Retries {
             id,
-            pool: events.feed.pool.clone(),
+            pool: events.pool.clone(),
             client: client.clone(),
             due: Arc::default(),
         };
@@ -85,7 +85,9 @@ impl Supervisor {
             retries_due: retries.due.clone(),
             _stop: stop.clone().drop_guard(),
         };
-        events.relay(id.to_string(), WebhookSink::new(types, retries), stop);
+        events
+            .outbox
+            .relay(&id.to_string(), WebhookSink::new(types, retries), stop);
         self.running.insert(id, running);
         Ok(())
     }

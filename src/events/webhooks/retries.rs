@@ -7,9 +7,9 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::client::WebhookClient;
-use crate::events::outage::Outage;
 use crate::store::Pool;
 use crate::store::events::webhooks::{self as stored, Failure};
+use crate::txlock::outage::Outage;
 
 const CONCURRENCY_MAX: i32 = 16;
 

@@ -12,11 +12,9 @@ use uuid::Uuid;
 use super::client::{Cause, SendError, WebhookClient};
 use super::retries::Retries;
 use crate::domain::Map;
-use crate::events::batch::{Batch, Event, Types};
-use crate::events::leases::Progress;
-use crate::events::relay::Sink;
 use crate::store::Pool;
 use crate::store::events::webhooks::{self as stored, EventCopy, Undelivered, Webhook};
+use crate::txlock::outbox::{Batch, Event, Progress, Sink, Types};
 
 /// Events set aside for one webhook, at which it stops reading the feed.
 const FAILURES_MAX: i64 = 100_000;
@@ -163,6 +161,8 @@ fn waiting(event: Event) -> Undelivered {
 }
 
 impl Sink for WebhookSink {
+    type Error = anyhow::Error;
+
     const PAUSE_MAX: Duration = Duration::from_secs(30);
     const BATCH_EVENTS: i64 = 1_000;
 

@@ -77,8 +77,8 @@ fn only_if(wanted: Outcome, action: impl Action) -> After {
 /// Actions run in the order they were added, before the lock is released and before the caller
 /// gets its result. One that fails, panics or outlasts
 /// [`work_timeout`](super::TxOptions::work_timeout) is logged; the others still run and the result
-/// stands. They live in memory, so a crash loses them: write what must not be lost to an outbox
-/// table, and use an action to wake its relay.
+/// stands. They live in memory, so a crash loses them: write what must not be lost to the
+/// [outbox](crate::txlock::outbox).
 impl Tx {
     /// Adds a check that runs inside the transaction once the work has succeeded. An error or a
     /// panic vetoes the commit.

@@ -1,7 +1,8 @@
 //! `GroupCommitLayer`, through the wallet example and on real servers.
 
 use futures_util::future::join_all;
-use stocklock::txlock::*;
+use sqlx::PgPool;
+use stocklock::{embedded::Redis, txlock::*};
 use tower::ServiceBuilder;
 
 use super::support::*;
@@ -10,27 +11,55 @@ use crate::support::Proxy;
 
 #[allow(dead_code, reason = "its `main` is not called")]
 #[path = "../../../examples/wallet.rs"]
-mod wallet;
+pub(super) mod wallet;
 
 use wallet::Payment;
 
-fn payment(wallet: &str) -> Payment {
+pub(super) fn payment(wallet: &str) -> Payment {
     Payment {
         wallet: wallet.into(),
         amount: 1,
     }
 }
 
+/// The example's tables on a new database, with these wallets.
+async fn open_wallets(redis: &Redis, balances: &[(&str, i64)]) -> (PgPool, outbox::Outbox) {
+    let (url, redis) = (servers::database().await, RedisHandle::open(&redis.url()));
+    let (pool, outbox) = wallet::open(&url, &redis.unwrap()).await.unwrap();
+    for (name, balance) in balances {
+        let open =
+            "INSERT INTO wallets VALUES ($1, $2, 0) ON CONFLICT (id) DO UPDATE SET balance = $2";
+        sqlx::query(open)
+            .bind(name)
+            .bind(balance)
+            .execute(&pool)
+            .await
+            .unwrap();
+    }
+    (pool, outbox)
+}
+
 /// Two processes' worth of layers pay 400 from a wallet that has 100. Returns how many were paid.
-async fn paid(locks: [Locks; 2]) -> usize {
-    let (pool, _) = transactions().await;
-    wallet::open_wallet(&pool, "shop", 100).await.unwrap();
+async fn paid(has_lock: bool, has_versions: bool) -> usize {
+    let (redis, options) = (servers::redis().await, patient());
+    let (pool, outbox) = open_wallets(&redis, &[("shop", 100)]).await;
+    let locks = [(); 2].map(|()| match has_lock {
+        true => locks_at(&redis.url(), options.clone()),
+        false => Locks::off(),
+    });
+    if !has_versions {
+        let freeze = "
+            CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.version := 0; RETURN NEW; END';
+            CREATE TRIGGER keep BEFORE UPDATE ON wallets FOR EACH ROW EXECUTE FUNCTION keep()";
+        sqlx::raw_sql(freeze).execute(&pool).await.unwrap();
+    }
     // Holds each write back until both sides have got as far as they can.
     let blocker = pool
         .begin_with("BEGIN; SELECT FROM wallets FOR UPDATE")
         .await
         .unwrap();
-    let sides = locks.map(|locks| wallet::in_groups(locks, Transactions::new(pool.clone())));
+    let sides = locks
+        .map(|locks| wallet::in_groups(locks, Transactions::new(pool.clone()), outbox.clone()));
     let results = join_all((0..400).map(|n| sides[n % 2].submit_one(payment("shop"))));
     let key = "wallet-shop".to_owned();
     eventually("each side waits for the row or the lock", async || {
@@ -44,27 +73,22 @@ async fn paid(locks: [Locks; 2]) -> usize {
 }
 
 #[tokio::test]
-async fn two_processes_never_overdraw_a_wallet() {
-    let (redis, options) = (servers::redis().await, patient());
-    assert_eq!(
-        paid([(); 2].map(|()| locks_at(&redis.url(), options.clone()))).await,
-        100
-    );
+async fn the_lock_and_the_version_check_each_keep_a_wallet_from_overdrawing() {
+    assert_eq!(paid(true, false).await, 100);
+    assert_eq!(paid(false, true).await, 100);
 }
 
 #[tokio::test]
-async fn control_without_the_lock_overdraws() {
-    assert_eq!(paid([Locks::off(), Locks::off()]).await, 200);
+async fn control_without_either_overdraws() {
+    assert_eq!(paid(false, false).await, 200);
 }
 
 #[tokio::test]
 async fn a_key_that_another_holds_delays_only_its_own_requests() {
-    let ((pool, transactions), (_redis, locks)) = (transactions().await, redis_locks().await);
-    for name in ["busy", "free"] {
-        wallet::open_wallet(&pool, name, 10).await.unwrap();
-    }
+    let (redis, locks) = redis_locks().await;
+    let (pool, outbox) = open_wallets(&redis, &[("busy", 10), ("free", 10)]).await;
     let holder = Holder::start(&locks, queue_for(&["wallet-busy"])).await;
-    let wallets = wallet::in_groups(locks, transactions);
+    let wallets = wallet::in_groups(locks, Transactions::new(pool), outbox);
     let parked = wallets.submit(vec![payment("busy"), payment("busy")]);
     assert_eq!(wallets.submit_one(payment("free")).await.unwrap(), Some(9));
     assert_eq!(wallets.unanswered(), 2);

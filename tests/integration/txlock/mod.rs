@@ -9,6 +9,7 @@ mod layers;
 mod linger;
 mod nesting;
 mod outages;
+mod outbox;
 mod settings;
 mod support;
 mod transactions;

@@ -4,18 +4,21 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use chrono::SecondsFormat;
 use uuid::Uuid;
 
-use crate::domain::{EventLine, EventType, to_json};
-use crate::store::events::feed::{self as stored, Slice};
+use super::append::EventLine;
+use super::sql::{self as stored, Slice};
 
 /// The events that follow a position, without a gap.
 pub struct Batch {
+    /// The position before its first event.
     pub after: i64,
+    /// The position of the latest event that was known when it was read.
     pub head: i64,
     /// Events up to this position are gone.
     pub pruned: i64,
-    pub commits: Vec<Arc<Commit>>,
+    pub(super) commits: Vec<Arc<Commit>>,
 }
 
 /// The events of one commit, split into lines once for all readers.
@@ -32,26 +35,30 @@ pub struct Commit {
     json_prefix: String,
 }
 
-#[derive(Clone, Copy)]
+/// One committed event.
+#[derive(Clone, Copy, Debug)]
 pub struct Event<'a> {
+    /// Its place among all events, from 1 and with no gap.
     pub position: i64,
+    /// What was appended.
     pub line: EventLine<'a>,
-    pub commit_id: Uuid,
+    pub(super) commit_id: Uuid,
     index: i64,
     json_prefix: &'a str,
 }
 
 /// The types that a reader wants. None named means all.
-#[derive(Clone, Default)]
-pub struct Types(Arc<[EventType]>);
+#[derive(Clone, Debug, Default)]
+pub struct Types(Arc<[Box<str>]>);
 
 impl Types {
-    pub fn new(types: &[EventType]) -> Self {
-        Self(types.into())
+    /// The types with these names.
+    pub fn new(names: &[impl AsRef<str>]) -> Self {
+        Self(names.iter().map(|name| name.as_ref().into()).collect())
     }
 
     fn contains(&self, name: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|wanted| wanted.name() == name)
+        self.0.is_empty() || self.0.iter().any(|wanted| **wanted == *name)
     }
 }
 
@@ -66,7 +73,10 @@ impl Commit {
                 types.push(name.into());
             }
         }
-        let (at, id) = (stored.at, stored.batch);
+        let (at, id) = (
+            stored.at.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+            stored.batch,
+        );
         Self {
             end: stored.position,
             id,
@@ -109,7 +119,7 @@ impl Commit {
 }
 
 impl Batch {
-    pub fn new(installation: Uuid, after: Option<i64>, slice: Slice) -> Self {
+    pub(super) fn new(installation: Uuid, after: Option<i64>, slice: Slice) -> Self {
         let parse = |stored| Arc::new(Commit::new(installation, stored));
         Self {
             after: after.unwrap_or(slice.pruned),
@@ -124,12 +134,14 @@ impl Batch {
         self.commits.last().map_or(self.after, |last| last.end)
     }
 
+    /// Its events, in order.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> + Send {
         self.commits
             .iter()
             .flat_map(|it| it.events_after(self.after))
     }
 
+    /// Its events of `types`, in order.
     pub fn events_of<'a>(&'a self, types: &Types) -> impl Iterator<Item = Event<'a>> + Send {
         let commits = self.commits.iter().filter(|commit| commit.has_any(types));
         let events = commits.flat_map(|commit| commit.events_after(self.after));
@@ -138,6 +150,7 @@ impl Batch {
 }
 
 impl Event<'_> {
+    /// The same in every delivery, so a consumer can drop repeats.
     pub fn id(&self) -> String {
         format!("{}-{}", self.commit_id, self.index)
     }
@@ -158,7 +171,7 @@ impl Event<'_> {
         let _ = write!(json, r#"{index}","sequence":"{zeros}{position}"#);
         json.extend([r#"","type":""#, event_type, r#"","subject":"#]);
         if subject.bytes().any(|byte| matches!(byte, b'"' | b'\\')) {
-            json.push_str(&to_json(&subject));
+            json.push_str(&serde_json::Value::from(subject).to_string());
         } else {
             json.extend(["\"", subject, "\""]);
         }
@@ -168,6 +181,7 @@ impl Event<'_> {
         json.extend([r#","data":"#, data, "}"]);
     }
 
+    /// The event as a CloudEvent in JSON.
     pub fn to_json(self) -> String {
         let mut json = String::with_capacity(self.line.data.len() + 320);
         self.write(&mut json);

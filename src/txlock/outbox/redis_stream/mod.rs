@@ -6,17 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
 use redis::{Cmd, Script};
 use uuid::Uuid;
 
-use super::Settings;
-use super::batch::Batch;
-use super::feed::Feed;
-use super::leases::Progress;
-use super::outage::backoff;
-use super::relay::Sink;
-use crate::txlock::RedisHandle;
+use super::{Batch, Outbox, Progress, Reader, Sink};
+use crate::txlock::{BoxError, RedisHandle, outage::backoff};
 
 /// One call of the script, during which Redis serves no lock.
 const CALL_EVENTS: usize = 250;
@@ -30,17 +24,18 @@ const REFILL_PAUSE_FIRST: Duration = Duration::from_secs(2);
 const REFILL_PAUSE_MAX: Duration = Duration::from_secs(300);
 /// A loss after so long without one counts as the first.
 const LOSSES_RESET_AFTER: Duration = Duration::from_secs(900);
-const SCRIPT: &str = concat!(
-    include_str!("../redis_memory.lua"),
-    include_str!("append.lua")
-);
+const SCRIPT: &str = concat!(include_str!("memory.lua"), include_str!("append.lua"));
 
 /// The outcome, the text that it is about, and the number of groups.
 type Reply = (String, String, u64);
 
+/// A [`Sink`] that adds each event to a Redis stream, as JSON in the field `event`.
+///
+/// It adds no event twice, and sends again what Redis has lost. It trims only entries that every
+/// consumer group has acknowledged; when that leaves no room, events wait in Postgres.
 pub struct RedisStream {
     redis: RedisHandle,
-    feed: Feed,
+    reader: Reader,
     script: Script,
     keys: [String; 2],
     entries_max: i64,
@@ -57,15 +52,15 @@ pub struct RedisStream {
 }
 
 impl RedisStream {
-    pub fn new(redis: &RedisHandle, feed: Feed, settings: &Settings) -> Self {
-        let stream = &settings.event_stream;
+    /// The stream `stream`, of at most about 1,000,000 entries and 128 MB.
+    pub fn new(redis: &RedisHandle, outbox: &Outbox, stream: &str) -> Self {
         Self {
             redis: redis.dedicated().with_timeout(TIMEOUT),
-            feed,
+            reader: outbox.reader().clone(),
             script: Script::new(SCRIPT),
-            keys: [stream.clone(), redis.key_beside(stream, ":bookmarks")],
-            entries_max: settings.event_stream_max_entries.into(),
-            bytes_max: u64::from(settings.event_stream_max_mb) << 20,
+            keys: [stream.into(), redis.key_beside(stream, ":bookmarks")],
+            entries_max: 1_000_000,
+            bytes_max: 128 << 20,
             bookmark: String::new(),
             agreed: None,
             groups_seen: None,
@@ -75,11 +70,26 @@ impl RedisStream {
         }
     }
 
+    /// Other limits. The stream also keeps to a quarter of Redis's `maxmemory`.
+    #[must_use]
+    pub fn with_limits(self, entries_max: u32, bytes_max: u64) -> Self {
+        let entries_max = entries_max.into();
+        Self {
+            entries_max,
+            bytes_max,
+            ..self
+        }
+    }
+
+    async fn read_one(&self, after: Option<i64>) -> sqlx::Result<Batch> {
+        self.reader.read_from(&*self.reader.pool, after, 1).await
+    }
+
     /// A call of the script, so far without events. `how` is a command and the script's text or hash.
     fn call(&self, how: [&str; 2], expected: &str, new: &str) -> Cmd {
         let mut call = Cmd::new();
         call.arg(&how).arg(2).arg(&self.keys);
-        call.arg(self.feed.installation.to_string());
+        call.arg(self.reader.installation.to_string());
         call.arg(expected).arg(new);
         call.arg(self.entries_max).arg(self.bytes_max);
         call.arg(self.awaits_groups);
@@ -108,18 +118,18 @@ impl RedisStream {
     }
 
     /// Why the script appended nothing.
-    fn refusal(&self, outcome: &str, text: &str) -> anyhow::Error {
+    fn refusal(&self, outcome: &str, text: &str) -> BoxError {
+        let [stream, bookmarks] = &self.keys;
         match outcome {
-            "at" => anyhow!("the stream has changed under the relay"),
-            "foreign" => anyhow!(
-                "the stream {} belongs to another database (urn:uuid:{text}): set \
-                 STOCKLOCK_EVENT_STREAM to another name, or delete {} if that database is gone",
-                self.keys[0],
-                self.keys[1]
-            ),
-            "memory" => anyhow!("Redis has used 90% of its maxmemory: events wait in Postgres"),
-            _ if text.is_empty() => anyhow!("the stream is full"),
-            _ => anyhow!("the stream is full: the consumer group {text} is behind"),
+            "at" => "the stream has changed under the relay".into(),
+            "foreign" => format!(
+                "the stream {stream} belongs to another database (urn:uuid:{text}): give this \
+                 one's event stream another name, or delete {bookmarks} if that database is gone"
+            )
+            .into(),
+            "memory" => "Redis has used 90% of its maxmemory: events wait in Postgres".into(),
+            _ if text.is_empty() => "the stream is full".into(),
+            _ => format!("the stream is full: the consumer group {text} is behind").into(),
         }
     }
 
@@ -128,10 +138,7 @@ impl RedisStream {
         let Some((position, commit_id)) = parse_bookmark(bookmark, epoch) else {
             return Ok(None);
         };
-        let batch = self
-            .feed
-            .query(&self.feed.pool, Some(position - 1), 1)
-            .await?;
+        let batch = self.read_one(Some(position - 1)).await?;
         let is_same = batch
             .events()
             .next()
@@ -149,16 +156,20 @@ fn parse_bookmark(bookmark: &str, epoch: i64) -> Option<(i64, Uuid)> {
 }
 
 impl Sink for RedisStream {
-    async fn check(&mut self, progress: &Progress) -> anyhow::Result<()> {
+    type Error = BoxError;
+
+    async fn check(&mut self, progress: &Progress) -> Result<(), BoxError> {
         // This also loads the script, on the node that has the stream.
         let call = self.call(["EVAL", SCRIPT], "", "");
         let (outcome, bookmark, groups): Reply = call.query_async(&mut self.redis).await?;
-        ensure!(outcome == "at", self.refusal(&outcome, &bookmark));
+        if outcome != "at" {
+            return Err(self.refusal(&outcome, &bookmark));
+        }
         let (epoch, position) = (progress.get().epoch, progress.position());
         if bookmark != self.bookmark || self.agreed != Some((epoch, position)) {
             let resume = if bookmark.is_empty() {
                 // What the stream could not have held any more, every group had read.
-                let pruned = self.feed.query(&self.feed.pool, None, 1).await?.pruned;
+                let pruned = self.read_one(None).await?.pruned;
                 pruned.max(position - self.entries_max - CALL_EVENTS as i64)
             } else {
                 let marked = self.position_of(&bookmark, epoch).await?;
@@ -172,16 +183,18 @@ impl Sink for RedisStream {
             (self.bookmark, self.agreed) = (bookmark, Some((epoch, resume)));
         }
         self.note_groups(groups);
-        ensure!(
-            self.refill_at <= Instant::now(),
-            "Redis has lost the stream {} times in a row, so the relay pauses: if Redis evicts \
+        if self.refill_at > Instant::now() {
+            return Err(format!(
+                "Redis has lost the stream {} times in a row, so the relay pauses: if Redis evicts \
              keys, give it more memory or another maxmemory-policy",
-            self.losses
-        );
+                self.losses
+            )
+            .into());
+        }
         Ok(())
     }
 
-    async fn deliver(&mut self, batch: &Batch, progress: &Progress) -> anyhow::Result<()> {
+    async fn deliver(&mut self, batch: &Batch, progress: &Progress) -> Result<(), BoxError> {
         let epoch = progress.get().epoch;
         let (mut calls, mut ends) = (redis::pipe(), Vec::new());
         let (mut expected, mut json) = (self.bookmark.clone(), String::new());

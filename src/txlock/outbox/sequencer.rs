@@ -6,11 +6,10 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::events::outage::Outage;
-use crate::store::Pool;
-use crate::store::events::feed as stored;
+use super::{connections::Connections, sql};
+use crate::txlock::outage::Outage;
 
-/// Between rounds, so that the sequencer's commits do not compete with a buyer's.
+/// Between rounds, so that the sequencer's commits do not compete with those of the application.
 const ROUND_PAUSE: Duration = Duration::from_millis(15);
 /// Other instances wake nobody here. While the feed is quiet, it is checked this often.
 const IDLE_POLL: Duration = Duration::from_millis(150);
@@ -20,14 +19,14 @@ const QUIET_AFTER: Duration = Duration::from_millis(500);
 type Round = Result<i64, Arc<sqlx::Error>>;
 
 pub struct Sequencer {
-    pool: Pool,
+    pool: Arc<dyn Connections>,
     /// When the last round started, and its result. Locked while a round runs.
     last_round: Mutex<(Instant, Round)>,
     pub head: watch::Sender<i64>,
 }
 
 impl Sequencer {
-    pub fn new(pool: Pool, head: i64) -> Self {
+    pub fn new(pool: Arc<dyn Connections>, head: i64) -> Self {
         Self {
             pool,
             last_round: Mutex::new((Instant::now(), Ok(head))),
@@ -41,7 +40,7 @@ impl Sequencer {
         let mut last = self.last_round.lock().await;
         if last.0 <= asked {
             let started = Instant::now();
-            let round = stored::sequence(&self.pool).await.map_err(Arc::new);
+            let round = sql::sequence(&*self.pool).await.map_err(Arc::new);
             if let Ok(head) = round {
                 self.head
                     .send_if_modified(|known| std::mem::replace(known, head) != head);

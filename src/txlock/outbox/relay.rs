@@ -3,18 +3,22 @@
 //! The lease only saves duplicates. Order does not rest on it: any relay, however stale, sends
 //! an unbroken run of events that starts at or before the first one that the sink lacks.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::batch::{Batch, Types};
-use super::feed::Feed;
 use super::leases::{Leases, Progress};
-use super::outage::Outage;
+use super::read::Reader;
+use crate::txlock::outage::Outage;
 
-/// Where events go.
-pub trait Sink: Send {
+/// Where events go. After an error, a crash or a change of process, it may get events again.
+pub trait Sink: Send + 'static {
+    /// Why a try failed. It is logged, and stored in the table `sinks`.
+    type Error: Display + Send;
+
     /// The longest pause between tries while it fails.
     const PAUSE_MAX: Duration = Duration::from_secs(1);
 
@@ -32,20 +36,21 @@ pub trait Sink: Send {
     }
 
     /// Runs first, after a failure, and while idle. It may move the position.
-    fn check(&mut self, _: &Progress) -> impl Future<Output = anyhow::Result<()>> + Send {
+    fn check(&mut self, _: &Progress) -> impl Future<Output = Result<(), Self::Error>> + Send {
         async { Ok(()) }
     }
 
-    /// Hands over the events in order, and moves the position past those that are safe.
+    /// Hands over the events in order, and moves the position past those that are safe:
+    /// `progress.move_to(batch.end())` if all are. It is called again with the rest.
     fn deliver(
         &mut self,
         batch: &Batch,
         progress: &Progress,
-    ) -> impl Future<Output = anyhow::Result<()>> + Send;
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
 pub struct Relay {
-    pub feed: Feed,
+    pub reader: Reader,
     pub leases: Leases,
     pub name: String,
 }
@@ -73,7 +78,7 @@ impl Relay {
         while !progress.get().disabled {
             let result = self.step(sink, progress, needs_check).await;
             needs_check = result.is_err();
-            progress.set_error(result.as_ref().err().map(|error| format!("{error:#}")));
+            progress.set_error(result.clone().err());
             if outage.watch(result).is_none() && !progress.get().disabled {
                 outage.pause(S::PAUSE_MAX).await;
             }
@@ -85,23 +90,30 @@ impl Relay {
         sink: &mut S,
         progress: &Progress,
         needs_check: bool,
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), String> {
         if needs_check {
-            sink.check(progress).await?;
+            sink.check(progress).await.map_err(describe)?;
         }
-        let waited = self.feed.wait(progress.position(), &sink.types()).await;
+        let waited = self.reader.wait(progress.position(), &sink.types()).await;
         let after = waited.position;
         progress.move_to(after);
         if !waited.is_ready {
-            return sink.check(progress).await;
+            return sink.check(progress).await.map_err(describe);
         }
-        let batch = self.feed.read(after, S::BATCH_EVENTS).await?;
+        let batch = self.reader.read(after, S::BATCH_EVENTS).await;
+        let batch = batch.map_err(describe)?;
         if after < batch.pruned {
             // Retention waits for a live sink, so these were delivered once and then lost there.
             progress.move_to(batch.pruned);
             return Ok(());
         }
-        anyhow::ensure!(batch.end() > after, "the outbox has no event after {after}");
-        sink.deliver(&batch, progress).await
+        if batch.end() <= after {
+            return Err(format!("the outbox has no event after {after}"));
+        }
+        sink.deliver(&batch, progress).await.map_err(describe)
     }
+}
+
+fn describe(error: impl Display) -> String {
+    format!("{error:#}")
 }

@@ -2,6 +2,8 @@
 //!
 //! One task claims and renews all leases of this instance, so more sinks need no more queries.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,9 +12,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::domain::Map;
-use crate::store::Pool;
-use crate::store::events::sinks::{self, Renewal, SinkRecord};
+use super::connections::Connections;
+use super::sql::{self, Renewal, SinkRecord};
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -35,22 +36,27 @@ pub struct Lease {
 pub struct Progress(watch::Sender<SinkRecord>);
 
 impl Progress {
+    /// All of the record.
     pub fn get(&self) -> SinkRecord {
         self.0.borrow().clone()
     }
 
+    /// The sink has every event up to this one.
     pub fn position(&self) -> i64 {
         self.0.borrow().position
     }
 
+    /// Records that the sink has every event up to `position`. It is saved within 200 ms.
     pub fn move_to(&self, position: i64) {
         self.0.send_modify(|record| record.position = position);
     }
 
+    /// Stops delivery until an operator sets `disabled` to false in the table `sinks`.
     pub fn disable(&self) {
         self.0.send_modify(|record| record.disabled = true);
     }
 
+    /// Records why the sink fails or waits.
     pub fn set_error(&self, error: Option<String>) {
         // Postgres refuses a NUL, and the failed renewal would cost every sink its lease.
         let error = error.map(|text| text.replace('\0', ""));
@@ -60,13 +66,16 @@ impl Progress {
 
 impl Leases {
     /// Also returns the task that serves it, which frees all sinks at `shutdown`.
-    pub fn new(pool: Pool, shutdown: CancellationToken) -> (Self, impl Future<Output = ()>) {
+    pub fn new(
+        pool: Arc<dyn Connections>,
+        shutdown: CancellationToken,
+    ) -> (Self, impl Future<Output = ()>) {
         let (sender, requests) = mpsc::unbounded_channel();
         let renewer = Renewer {
             pool,
             requests,
-            wanted: Map::default(),
-            held: Map::default(),
+            wanted: HashMap::default(),
+            held: HashMap::default(),
         };
         (Self(sender), renewer.run(shutdown))
     }
@@ -101,10 +110,10 @@ struct Held {
 }
 
 struct Renewer {
-    pool: Pool,
+    pool: Arc<dyn Connections>,
     requests: mpsc::UnboundedReceiver<Request>,
-    wanted: Map<String, oneshot::Sender<Lease>>,
-    held: Map<String, Held>,
+    wanted: HashMap<String, oneshot::Sender<Lease>>,
+    held: HashMap<String, Held>,
 }
 
 impl Renewer {
@@ -161,7 +170,7 @@ impl Renewer {
             return Ok(());
         }
         let expires = Instant::now() + LEASE;
-        let renewed = sinks::renew(&self.pool, &renewals, LEASE).await?;
+        let renewed = sql::renew(&*self.pool, &renewals, LEASE).await?;
         for renewal in renewals {
             let is_over = renewal.is_released || renewal.record.disabled;
             if is_over || !renewed.contains(&renewal.name) {
@@ -183,20 +192,20 @@ impl Renewer {
             return Ok(());
         }
         let (owner, expires) = (Uuid::new_v4(), Instant::now() + LEASE);
-        for claimed in sinks::claim(&self.pool, &names, owner, LEASE).await? {
+        for (name, record) in sql::claim(&*self.pool, &names, owner, LEASE).await? {
             let held = Held {
                 owner,
-                progress: Progress(watch::Sender::new(claimed.record.clone())),
-                saved: claimed.record,
+                progress: Progress(watch::Sender::new(record.clone())),
+                saved: record,
                 expires: watch::Sender::new(expires),
             };
-            if let Some(grant) = self.wanted.remove(&claimed.name) {
+            if let Some(grant) = self.wanted.remove(&name) {
                 let _ = grant.send(Lease {
                     progress: held.progress.clone(),
                     expires: held.expires.subscribe(),
                 });
             }
-            self.held.insert(claimed.name, held);
+            self.held.insert(name, held);
         }
         Ok(())
     }

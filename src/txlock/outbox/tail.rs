@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use crate::events::batch::{Batch, Commit, Types};
+use super::batch::{Batch, Commit, Types};
 
 /// About a second of the fastest sale. A reader that is further behind asks Postgres.
 const BYTES_MAX: usize = 16 << 20;
@@ -175,8 +175,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::EventType;
-    use crate::store::events::feed as stored;
+    use crate::txlock::outbox::sql as stored;
 
     const BRIEFLY: Duration = Duration::from_millis(5);
 
@@ -185,7 +184,7 @@ mod tests {
         let after = tail.end();
         let commit = stored::Commit {
             position: after + 1,
-            at: chrono::Utc::now().into(),
+            at: chrono::Utc::now(),
             batch: uuid::Uuid::nil(),
             event_count: 1,
             events: format!("{event_type}\tgig\t1\t{}\n", "0".repeat(bytes)),
@@ -200,7 +199,7 @@ mod tests {
 
     /// What a reader of `order.held` at position 10 is told, if `meanwhile` happens while it waits.
     async fn wait_during(meanwhile: impl FnOnce(&Tail)) -> (i64, bool) {
-        let (tail, types) = (Tail::new(10), Types::new(&[EventType::OrderHeld]));
+        let (tail, types) = (Tail::new(10), Types::new(&["order.held"]));
         let wait = tail.wait(10, &types, BRIEFLY);
         let (waited, ()) = tokio::join!(biased; wait, async { meanwhile(&tail) });
         (waited.position, waited.is_ready)

@@ -1,20 +1,28 @@
-//! The feed as HTTP clients read it: one page, or pages without end.
+//! The event feed as HTTP clients read it: one page, or pages without end.
 
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
 use tokio::time::Instant;
 
-use super::{Feed, READ_BYTES, WAIT_MAX};
 use crate::domain::{Code, Problem};
-use crate::events::batch::{Batch, Types};
-use crate::events::outage::backoff;
+use crate::store::Pool;
+use crate::txlock::outage::backoff;
+use crate::txlock::outbox::{Batch, Reader, Types};
 
 const PAGE_BYTES: usize = 4 << 20;
 /// How far one read goes, and for how long a page is sought, when few events may match.
 const SEARCH_EVENTS: i64 = 2_000;
 const SEARCH_TIME: Duration = Duration::from_secs(2);
 const STREAM_PAGE_EVENTS: usize = 1_000;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Feed {
+    pub(super) reader: Reader,
+    /// For what HTTP clients read.
+    pub(super) reads: Pool,
+}
 
 #[derive(Default)]
 pub struct Page {
@@ -45,6 +53,17 @@ impl Page {
 }
 
 impl Feed {
+    /// Numbers all that has committed, and returns the head.
+    pub async fn sequence(&self) -> Result<i64, Problem> {
+        // The sequencer logs the cause.
+        let unavailable = |_| Code::Unavailable.because("the database cannot number events now");
+        self.reader.sequence().await.map_err(unavailable)
+    }
+
+    pub(super) async fn query(&self, after: Option<i64>, count: i64) -> sqlx::Result<Batch> {
+        self.reader.read_from(&self.reads, after, count).await
+    }
+
     /// Up to `limit` events that follow `after`, or the oldest that are kept.
     pub async fn page(
         &self,
@@ -54,7 +73,7 @@ impl Feed {
     ) -> Result<Page, Problem> {
         let (mut page, started, mut count) = (Page::default(), Instant::now(), limit as i64);
         loop {
-            let batch = self.query(&self.reads, after, count).await?;
+            let batch = self.query(after, count).await?;
             check_cursor(batch.after, batch.pruned, batch.head)?;
             if page.fill(&batch, types, limit) || !page.has_more || started.elapsed() > SEARCH_TIME
             {
@@ -85,7 +104,7 @@ impl Feed {
                     Err(problem) if problem.code.status() == 503 => {}
                     page => break page.ok()?,
                 }
-                tokio::time::sleep(backoff(WAIT_MAX, WAIT_MAX, 1)).await;
+                tokio::time::sleep(backoff(RETRY_PAUSE, RETRY_PAUSE, 1)).await;
             };
             let after = Some(page.next);
             Some((page, (feed, types, after, true)))
@@ -93,13 +112,13 @@ impl Feed {
     }
 
     async fn next_page(&self, after: i64, types: &Types) -> Result<Page, Problem> {
-        let waited = self.wait(after, types).await;
+        let waited = self.reader.wait(after, types).await;
         let mut page = Page {
             next: waited.position,
             ..Page::default()
         };
         if waited.is_ready {
-            let Some(batch) = self.tail.read(page.next, SEARCH_EVENTS, READ_BYTES) else {
+            let Some(batch) = self.reader.read_from_memory(page.next, SEARCH_EVENTS) else {
                 return self.page(Some(page.next), types, STREAM_PAGE_EVENTS).await;
             };
             page.fill(&batch, types, STREAM_PAGE_EVENTS);
