@@ -38,6 +38,11 @@ pub mod loadtest;
 pub mod metrics;
 #[cfg(feature = "service")]
 #[doc(hidden)]
+pub mod queue;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
+#[cfg(feature = "service")]
+#[doc(hidden)]
 pub mod reads;
 #[cfg(feature = "service")]
 #[doc(hidden)]

@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::engine::{Engine, WriteThread};
 use crate::events::{self, Events};
 use crate::http::{self, Access, App};
+use crate::queue;
 use crate::reports;
 use crate::store::{Database, Schema};
 use crate::txlock::{BackendKind, LockOptions, LockSettings, Locks};
@@ -71,6 +72,8 @@ pub struct Settings {
     pub lock_prefix: String,
     #[command(flatten)]
     pub events: events::Settings,
+    #[command(flatten)]
+    pub queue: queue::Settings,
 }
 
 pub struct Service {
@@ -144,8 +147,29 @@ impl Service {
         let thread = WriteThread::start()?;
         let engine = Engine::start(database, locks, &thread, &tasks, &shutdown);
         let (redis, is_dev) = (lock_settings.redis()?, matches!(access, Access::Open));
-        let events =
-            Events::start(&settings.events, &engine, redis, is_dev, &tasks, &shutdown).await?;
+        let (stream, rabbitmq_url) = (
+            &settings.queue.queue_stream,
+            settings.events.rabbitmq_url.as_deref(),
+        );
+        anyhow::ensure!(
+            stream.is_empty() || *stream != settings.events.event_stream,
+            "STOCKLOCK_QUEUE_STREAM must differ from STOCKLOCK_EVENT_STREAM"
+        );
+        let consumers = queue::consumers(&settings.queue, &engine, redis.as_ref(), rabbitmq_url)?;
+        let (queues, consumers): (_, Vec<_>) = consumers.into_iter().unzip();
+        let events = Events::start(
+            &settings.events,
+            &engine,
+            redis,
+            queues,
+            is_dev,
+            &tasks,
+            &shutdown,
+        )
+        .await?;
+        for consumer in consumers {
+            tasks.spawn(shutdown.clone().run_until_cancelled_owned(consumer));
+        }
         let rollup = reports::rollup::run(engine.database.reads.clone());
         tasks.spawn(shutdown.clone().run_until_cancelled_owned(rollup));
         let app = Arc::new(App::new(

@@ -1,8 +1,7 @@
-//! The service's use of the outbox: its feed, sinks and retention, and the queue consumer.
+//! The service's use of the outbox: its feed, sinks and retention.
 
 mod admin;
 mod feed;
-mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod retention;
@@ -10,10 +9,8 @@ mod settings;
 mod status;
 mod webhooks;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,11 +20,11 @@ pub use feed::{Feed, Page};
 pub use settings::Settings;
 pub use status::{SinkStatus, Status};
 
-use self::queue::{Consumer, Monitor, Queue, RedisQueue};
 use self::retention::Retention;
 use self::webhooks::Targets;
 use crate::domain::{EventType, Problem};
 use crate::engine::Engine;
+use crate::queue::Monitor;
 use crate::store::Pool;
 use crate::store::events::sinks;
 use crate::txlock::RedisHandle;
@@ -55,8 +52,9 @@ impl Events {
     /// Starts the background work, which lasts until `shutdown`. No broker needs to be up.
     pub async fn start(
         settings: &Settings,
-        engine: &Arc<Engine>,
+        engine: &Engine,
         redis: Option<RedisHandle>,
+        queues: Vec<Monitor>,
         is_dev: bool,
         tasks: &TaskTracker,
         shutdown: &CancellationToken,
@@ -69,7 +67,7 @@ impl Events {
         };
         let pool = &engine.database.events;
         let outbox = Outbox::start(pool.clone(), options).await?;
-        let mut events = Self {
+        let events = Self {
             feed: Feed {
                 reader: outbox.reader().clone(),
                 reads: engine.database.reads.clone(),
@@ -79,7 +77,7 @@ impl Events {
             targets: Targets::new(&settings.webhook_allow_networks, is_dev)?,
             outbox,
             pool: pool.clone(),
-            queues: Vec::new(),
+            queues,
         };
         if let Some(redis) = redis.as_ref().filter(|_| !settings.event_stream.is_empty()) {
             let stream = RedisStream::new(redis, &events.outbox, &settings.event_stream);
@@ -87,20 +85,16 @@ impl Events {
             let stream = stream.with_limits(settings.event_stream_max_entries, bytes_max);
             events.outbox.add_sink("redis", stream).await?;
         }
-        if !settings.queue_stream.is_empty() {
-            let redis = redis.context("STOCKLOCK_QUEUE_STREAM needs REDIS_URL")?;
-            if settings.queue_stream == settings.event_stream {
-                bail!("STOCKLOCK_QUEUE_STREAM must differ from STOCKLOCK_EVENT_STREAM");
-            }
-            events.add_queue(RedisQueue::new(&redis, settings), engine, settings);
-        }
         match settings.rabbitmq_url.as_deref().unwrap_or_default() {
-            "" if settings.rabbitmq_queue.is_empty() => {}
-            "" => bail!("STOCKLOCK_RABBITMQ_QUEUE needs STOCKLOCK_RABBITMQ_URL"),
+            "" => {}
             #[cfg(feature = "rabbitmq")]
-            url => rabbitmq::start(url, settings, &mut events, engine).await?,
+            url => {
+                if let Some(sink) = rabbitmq::RabbitSink::new(url, settings)? {
+                    events.outbox.add_sink("rabbitmq", sink).await?;
+                }
+            }
             #[cfg(not(feature = "rabbitmq"))]
-            _ => bail!("STOCKLOCK_RABBITMQ_URL needs a build with `--features rabbitmq`"),
+            _ => anyhow::bail!("STOCKLOCK_RABBITMQ_URL needs a build with `--features rabbitmq`"),
         }
         events.spawn(webhooks::supervise(events.clone(), settings.clone()));
         events.spawn(Retention::new(pool.clone(), settings).run());
@@ -110,17 +104,6 @@ impl Events {
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let shutdown = self.shutdown.clone();
         self.tasks.spawn(shutdown.run_until_cancelled_owned(work));
-    }
-
-    fn add_queue<Q: Queue + 'static>(
-        &mut self,
-        queue: Q,
-        engine: &Arc<Engine>,
-        settings: &Settings,
-    ) {
-        let monitor = Monitor::new(Q::NAME);
-        self.spawn(Consumer::new(engine, settings, monitor.clone()).run(queue));
-        self.queues.push(monitor);
     }
 
     pub async fn status(&self) -> Result<Status, Problem> {

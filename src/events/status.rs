@@ -10,7 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::queue::{QueueState, QueueStatus};
+use crate::queue::{QueueState, QueueStatus};
 use crate::store::events::sinks::Overview;
 
 #[derive(Serialize, ToSchema)]

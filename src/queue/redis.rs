@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
-use crate::events::Settings;
+use super::command::READ_BYTES_MAX;
+use super::consumer::{BATCH, Message, Outcome, PAUSE_MAX, Queue, Session};
+use super::settings::Settings;
 use crate::txlock::RedisHandle;
 use crate::txlock::outage::Outage;
 
@@ -24,7 +25,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_COMMANDS: usize = 200;
 const READ: &str = include_str!("read.lua");
 const ACKNOWLEDGE: &str = concat!(
-    include_str!("../../txlock/outbox/redis_stream/memory.lua"),
+    include_str!("../txlock/outbox/redis_stream/memory.lua"),
     include_str!("acknowledge.lua")
 );
 

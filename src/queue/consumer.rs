@@ -1,9 +1,5 @@
 //! Takes order commands from a queue. Reading, running and acknowledging overlap, a batch each.
 
-mod command;
-mod redis;
-mod status;
-
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,10 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-pub use self::command::READ_BYTES_MAX;
-pub use self::redis::RedisQueue;
-pub use self::status::{Monitor, QueueState, QueueStatus, Stage};
-use super::Settings;
+use super::command;
+use super::settings::Settings;
+use super::status::{Monitor, Stage};
 use crate::domain::{Answer, Code, Problem, Request};
 use crate::engine::Engine;
 use crate::txlock::outage::Outage;
@@ -39,7 +34,7 @@ pub trait Session: Send + Sync {
     /// What the broker knows a message by.
     type Tag: Send + Sync;
 
-    /// Waits for up to [`BATCH`] messages, each cut to [`READ_BYTES_MAX`].
+    /// Waits for up to [`BATCH`] messages, each cut to [`command::READ_BYTES_MAX`].
     fn receive(&self) -> impl Future<Output = anyhow::Result<Vec<Message<Self::Tag>>>> + Send;
 
     /// Publishes the results and dead letters, and only then acknowledges. While the broker makes

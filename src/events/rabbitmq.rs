@@ -6,8 +6,9 @@ use lapin::types::{FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, ExchangeKind};
 
-use super::name;
-use super::publisher::{Publication, Publisher, with_timeout};
+use super::Settings;
+use crate::domain::EventType;
+use crate::rabbitmq::{Publication, Publisher, name, parse_url, with_timeout};
 use crate::txlock::outbox::{Batch, Event, Progress, Sink, Types};
 
 const WINDOW_MAX: usize = 1_024;
@@ -23,14 +24,23 @@ pub struct RabbitSink {
 }
 
 impl RabbitSink {
-    pub fn new(uri: AMQPUri, exchange: ShortString, types: Types) -> Self {
-        Self {
+    /// `None` if no exchange is set.
+    pub fn new(url: &str, settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let uri = parse_url(url)?;
+        if settings.rabbitmq_exchange.is_empty() {
+            return Ok(None);
+        }
+        let types = settings.rabbitmq_types.iter().filter(|it| !it.is_empty());
+        let types: Result<Vec<EventType>, _> = types
+            .map(|it| serde_json::from_value(it.trim().into()))
+            .collect();
+        Ok(Some(Self {
             uri,
-            exchange,
-            types,
+            exchange: name(&settings.rabbitmq_exchange).context("STOCKLOCK_RABBITMQ_EXCHANGE")?,
+            types: Types::new(&types.context("STOCKLOCK_RABBITMQ_TYPES")?),
             publisher: None,
             window: 1,
-        }
+        }))
     }
 
     async fn connect(&self) -> anyhow::Result<Publisher> {

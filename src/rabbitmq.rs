@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
@@ -14,6 +14,16 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const HEARTBEAT_SECONDS: u16 = 5;
 const BLOCKED_POLL: Duration = Duration::from_millis(250);
 const PERSISTENT: u8 = 2;
+
+pub fn parse_url(url: &str) -> anyhow::Result<AMQPUri> {
+    // The parser's message could quote the password.
+    let invalid = |_| anyhow!("STOCKLOCK_RABBITMQ_URL must be like amqp://user:password@host/%2f");
+    url.parse().map_err(invalid)
+}
+
+pub fn name(text: &str) -> anyhow::Result<ShortString> {
+    Ok(ShortString::try_new(text)?)
+}
 
 pub struct Publisher {
     connection: Connection,

@@ -10,10 +10,10 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation};
 use tokio::sync::Mutex;
 
-use super::name;
-use super::publisher::{Publication, Publisher, with_timeout};
-use crate::events::Settings;
-use crate::events::queue::{BATCH, Message, Outcome, PAUSE_MAX, Queue, READ_BYTES_MAX, Session};
+use super::command::READ_BYTES_MAX;
+use super::consumer::{BATCH, Message, Outcome, PAUSE_MAX, Queue, Session};
+use super::settings::Settings;
+use crate::rabbitmq::{Publication, Publisher, name, with_timeout};
 use crate::txlock::outage::Outage;
 
 #[derive(Clone)]
