@@ -11,7 +11,7 @@ use serde_json::json;
 use stocklock::embedded::{Account, Folder, Options, Postgres, Redis, free_port};
 
 use crate::servers::eventually;
-use crate::support::Deployment;
+use crate::support::{Deployment, Instance};
 
 /// Makes a self-signed certificate for `localhost`, and returns its file and its key's.
 fn certificate(folder: &Folder, name: &str) -> [PathBuf; 2] {
@@ -189,5 +189,26 @@ async fn an_https_receiver_is_checked_against_the_authorities_of_both_settings()
         api.get(&path).await["delivery"]["backlog"] == 0
     })
     .await;
+    assert!(receiver.join().unwrap().contains("stock.created"));
+}
+
+#[tokio::test]
+async fn a_private_authority_works_beside_those_of_the_system() {
+    let folder = Folder::temporary().unwrap();
+    let files = certificate(&folder, "receiver");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let deployment = Deployment::new().await;
+    let mut serve = deployment.command(&["serve"]);
+    serve.env("STOCKLOCK_WEBHOOK_ALLOW_NETWORKS", "127.0.0.1/32");
+    serve
+        .env("SSL_CERT_FILE", &files[0])
+        .env_remove("SSL_CERT_DIR");
+    let api = Instance::start(serve).await;
+    let receiver = std::thread::spawn(|| receive_one(listener, files));
+    let hook = json!({"url": format!("https://localhost:{port}/hook")});
+    api.post("/v1/webhooks", hook).await.expect(201);
+    api.create("gig", 1).await;
+    eventually("the event is accepted", async || receiver.is_finished()).await;
     assert!(receiver.join().unwrap().contains("stock.created"));
 }
