@@ -74,7 +74,7 @@ pub async fn list(
 }
 
 fn has(order: &Order, sku: &Sku) -> bool {
-    let mut taken = order.lines.iter().flat_map(|line| line.takes());
+    let mut taken = order.lines.iter().flat_map(|line| line.counts_for());
     taken.any(|(taken, _)| taken == sku)
 }
 

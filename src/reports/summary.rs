@@ -49,18 +49,14 @@ fn taker(movement: &Movement) -> Option<Uuid> {
     movement.order.filter(|_| takes)
 }
 
-fn is_placing(cause: Cause) -> bool {
-    matches!(cause, Cause::Held | Cause::Confirmed)
-}
-
 /// The order that this movement placed, or else confirmed after its hold had expired.
 pub fn placed_order(movement: &Movement) -> Option<Uuid> {
-    taker(movement).filter(|_| is_placing(movement.cause))
+    taker(movement).filter(|_| matches!(movement.cause, Cause::Held | Cause::Confirmed))
 }
 
 /// The order to which this movement added units.
 pub fn edited_order(movement: &Movement) -> Option<Uuid> {
-    taker(movement).filter(|_| !is_placing(movement.cause))
+    taker(movement).filter(|_| movement.cause == Cause::OrderEdited)
 }
 
 fn units(movement: &Movement) -> Units {

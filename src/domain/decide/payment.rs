@@ -2,10 +2,12 @@
 
 use super::record::{HOLD, SELL};
 use super::sale::{Buyer, archived};
+use super::taken::Taken;
 use super::transition::wrong_state;
 use super::{Decided, Decider, Error};
 use crate::domain::{
     Cause, Code, Confirmation, Counters, EventType, Label, Line, Order, Problem, Refusal, Status,
+    Units,
 };
 
 /// Past this many, a refused payment still gets an event, but so does each repeat of it.
@@ -48,7 +50,11 @@ impl Decider<'_> {
     }
 
     /// What a new payment does to each unit, if the order can take it.
-    fn check_payment(&self, order: &mut Order, confirmation: &Confirmation) -> Decided<Counters> {
+    fn check_payment(
+        &mut self,
+        order: &mut Order,
+        confirmation: &Confirmation,
+    ) -> Decided<Counters> {
         let (details, payment) = (&order.details, confirmation.payment_reference.as_ref());
         // A refused payment may be refunded by now, so its refusal stands.
         let refusal = if order.status == Status::Cancelled {
@@ -81,7 +87,7 @@ impl Decider<'_> {
     }
 
     /// The same SKUs, also where they are members of a choice, from today's pools.
-    fn take_again(&self, order: &mut Order) -> Decided<()> {
+    fn take_again(&mut self, order: &mut Order) -> Decided<()> {
         let mut lines = order.lines.clone();
         for line in &mut lines {
             line.draws_from = self.loaded(&line.sku)?.rules.draws_from.clone();
@@ -92,7 +98,15 @@ impl Decider<'_> {
             ..Buyer::default()
         };
         match self.check_fits(&lines, Vec::new(), &buyer) {
-            Ok(_) => order.lines = lines,
+            Ok(taken) => {
+                let old = std::mem::replace(&mut order.lines, lines);
+                let had = Taken::of(&old, Line::remaining).units;
+                for Units { sku, .. } in &taken.units {
+                    if had.binary_search_by_key(&sku, |units| &units.sku).is_err() {
+                        self.name_in_ledger(sku, order, Cause::OrderEdited)?;
+                    }
+                }
+            }
             Err(Error::Refused(why)) => {
                 let detail = format!("the hold expired, and {why}");
                 return Err(Code::HoldExpired.because(detail).into());

@@ -97,11 +97,28 @@ impl Decider<'_> {
                 self.count_without_movement(customer, sku, per_unit.committed() * quantity)?;
             }
         }
+        for Units { sku, quantity } in &taken.choices {
+            if per_unit.committed() * quantity > 0 {
+                self.name_in_ledger(sku, order, cause)?;
+            }
+        }
         // Only now have the pools moved too.
         taken
             .units
             .iter()
             .try_for_each(|units| self.emit_level(&units.sku))
+    }
+
+    /// A movement of no units, by which a list of the orders of `sku` finds `order`.
+    pub(super) fn name_in_ledger(&mut self, sku: &Sku, order: &Order, cause: Cause) -> Decided<()> {
+        let movement = Movement {
+            cause,
+            order: Some(order.id),
+            change: Counters::default(),
+            reason: None,
+            details: None,
+        };
+        self.apply_movement(sku, movement).map(drop)
     }
 
     /// Gives `order` another customer, and moves its units to that one's counters.

@@ -133,7 +133,7 @@ pub async fn versions(
 pub async fn with_edits(pool: &Pool, tail: &Tail) -> sqlx::Result<Vec<Commit>> {
     let query = sqlx::query_as(
         r#"SELECT sku, version, at, movements FROM ledger
-           WHERE sku = $1 AND version > $2 AND version <= $3 AND strpos(movements::text, 'edited","') > 0"#,
+           WHERE sku = $1 AND version > $2 AND version <= $3 AND strpos(movements::text, '["order_edited"') > 0"#,
     );
     let query = query.bind(&tail.sku).bind(tail.after).bind(tail.last);
     pool.run(async |db| query.fetch_all(db).await).await
