@@ -6,12 +6,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use stocklock::domain::{
-    Answer, Cause, Command, EventLine, Key, Request, Sku, Status, Time, Transition, WorkingSet,
-    decide, parse,
+    Answer, Cause, Command, EventLine, Key, KeyedCommand, Request, Sku, Status, Time, Transition,
+    WorkingSet, decide, parse, to_json,
 };
 use uuid::Uuid;
 
-use super::shop::{Shop, Step};
+use super::shop::{Shop, Step, shown};
 use super::steps::{Call, ops};
 
 fn order_id(key: usize) -> Uuid {
@@ -38,21 +38,16 @@ fn request(key: usize, call: &Call) -> Request {
             patch: body(json),
             if_match: None,
         },
-        Call::Adjust(sku, json) => Command::Adjust(Sku::new(sku).unwrap(), body(json)),
+        Call::Transfer(json) => Command::Transfer(body(json)),
         Call::Count(sku, units, step) => Command::Adjust(
             Sku::new(sku).unwrap(),
             body(&json!({"counted": units, "counted_at": time_of(*step)})),
         ),
-        Call::Place(json) => Command::Place(body(json)),
-        Call::Order(order, action, json) => Command::Order(
-            order_id(*order),
-            match *action {
-                "confirm" => Transition::Confirm(body(json)),
-                "ship" => Transition::Ship(body(json)),
-                "refunds" => Transition::Refund(body(json)),
-                _ => Transition::Cancel,
-            },
-        ),
+        _ => {
+            let json = call.as_command(key, |order| order_id(order).to_string());
+            let command: KeyedCommand = body(&json.unwrap());
+            command.split(call.is_by_admin()).unwrap().1
+        }
     };
     Request {
         key: Key::derive(&[0; 32], "client", &key.to_string(), &command).ok(),
@@ -107,7 +102,7 @@ impl Run {
                         && !matches!(order.status, Status::Cancelled | Status::Expired)
                 });
                 let units = live.flat_map(|order| &order.lines).flat_map(|line| {
-                    let taken = line.takes().filter(|(taken, _)| **taken == sku);
+                    let taken = line.counts_for().filter(|(taken, _)| **taken == sku);
                     taken.map(|(_, each)| each * line.remaining())
                 });
                 let units = units.sum();
@@ -148,7 +143,7 @@ impl Run {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_time: 5_000, ..Default::default() })]
 
     #[test]
     fn any_grouping_gives_the_models_results(ops in ops(120), ends in prop::collection::vec(prop::bool::weighted(0.15), 50)) {
@@ -161,17 +156,19 @@ proptest! {
 
         let sent = shop.steps.iter().filter(|step| matches!(step, Step::Send { .. }));
         for (step, answer) in sent.zip(&alone.answers) {
-            step.assert_answered(&serde_json::from_str(&answer.body).unwrap(), answer.replayed);
+            step.assert_answered(&serde_json::from_str(&answer.body).unwrap(), Some(answer.replayed));
         }
-        let counters: BTreeMap<_, _> = alone.rows.stocks.values().map(|stock| {
+        let stocked = alone.rows.stocks.values().filter(|stock| !stock.is_choice());
+        let counters: BTreeMap<_, _> = stocked.clone().map(|stock| {
             let c = stock.counters;
             (stock.sku.to_string(), [c.total, c.available(), c.held, c.sold, c.shipped])
         }).collect();
         prop_assert_eq!(counters, shop.counters());
-        let on_hand = alone.rows.stocks.values().map(|stock| (stock.sku.to_string(), stock.counters.on_hand()));
+        let on_hand = stocked.map(|stock| (stock.sku.to_string(), stock.counters.on_hand()));
         prop_assert_eq!(on_hand.collect::<BTreeMap<_, _>>(), shop.shelves());
-        for (key, status) in shop.statuses() {
-            prop_assert_eq!(alone.rows.orders[&order_id(key)].status.name(), status);
+        for (key, expected) in shop.orders() {
+            let order = to_json(&alone.rows.orders[&order_id(key)].view());
+            prop_assert_eq!(shown(&serde_json::from_str(&order).unwrap()), expected);
         }
         let types = alone.events.lines().map(|line| EventLine::parse(line).unwrap().event_type);
         prop_assert_eq!(types.filter(|name| name.starts_with("order.")).collect::<Vec<_>>(), shop.events);

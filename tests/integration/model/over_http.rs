@@ -7,11 +7,12 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use rand::{RngExt, SeedableRng};
 use reqwest::Method;
+use serde_json::{Value, json};
 
-use super::shop::{Shop, Step};
-use super::steps::{Call, ops};
+use super::shop::{Shop, Step, shown};
+use super::steps::{Call, SKUS_AND_CHOICES, ops, sku};
 use crate::servers::eventually;
-use crate::support::{Deployment, Reply};
+use crate::support::{ADMIN_KEY, CHECKOUT_KEY, Deployment, Reply};
 
 #[tokio::test]
 async fn two_instances_give_the_models_results_and_a_clean_audit() {
@@ -23,7 +24,7 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
     let deployment = Deployment::new().await;
     let instances = deployment.start_two().await;
     let mut random = rand::rngs::StdRng::seed_from_u64(1);
-    let (mut ids, mut outcomes) = (HashMap::new(), HashSet::new());
+    let (mut ids, mut outcomes) = (HashMap::<usize, String>::new(), HashSet::new());
 
     let mut times = HashMap::new();
 
@@ -41,24 +42,44 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
                         (Method::POST, format!("/v1/stock/{sku}/adjustments"), body)
                     }
                     Call::Count(sku, units, step) => {
-                        count = serde_json::json!({"counted": units, "counted_at": times[step]});
+                        count = json!({"counted": units, "counted_at": times[step]});
                         (Method::POST, format!("/v1/stock/{sku}/adjustments"), &count)
                     }
                     Call::Place(body) => (Method::POST, "/v1/orders".into(), body),
-                    Call::Order(order, action, body) => (
-                        Method::POST,
-                        format!("/v1/orders/{}/{action}", ids[order]),
-                        body,
-                    ),
+                    Call::Transfer(body) => (Method::POST, "/v1/transfers".into(), body),
+                    Call::Order(order, "edit", body) | Call::EditAsBuyer(order, body) => {
+                        (Method::PATCH, format!("/v1/orders/{}", ids[order]), body)
+                    }
+                    Call::Order(order, action, body) => {
+                        let action = action.replace("refund", "refunds");
+                        (
+                            Method::POST,
+                            format!("/v1/orders/{}/{action}", ids[order]),
+                            body,
+                        )
+                    }
                 };
-                let reply = Reply::to(
-                    api.request(method, &path)
-                        .header("idempotency-key", *key)
-                        .json(body),
-                )
-                .await;
-                step.assert_answered(&reply.json, reply.is_replay());
-                ids.extend(reply["id"].as_str().map(|id| (*key, id.to_owned())));
+                let api = api.with_key(if call.is_by_admin() {
+                    ADMIN_KEY
+                } else {
+                    CHECKOUT_KEY
+                });
+                let command = call.as_command(*key, |order| ids[&order].clone());
+                let (answer, is_replay) = match command.filter(|_| random.random_bool(0.3)) {
+                    Some(command) => {
+                        let reply = api
+                            .post("/v1/commands", json!({"commands": [command]}))
+                            .await;
+                        (reply.expect(200)["results"][0]["body"].clone(), None)
+                    }
+                    None => {
+                        let request = api.request(method, &path).header("idempotency-key", *key);
+                        let reply = Reply::to(request.json(body)).await;
+                        (reply.json.clone(), Some(reply.is_replay()))
+                    }
+                };
+                step.assert_answered(&answer, is_replay);
+                ids.extend(answer["id"].as_str().map(|id| (*key, id.to_owned())));
                 outcomes.insert(*outcome);
             }
             Step::NoteTime(step) => {
@@ -70,7 +91,7 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
             Step::Sweep(key) => {
                 let path = format!("/v1/orders/{}", ids[key]);
                 eventually("the sweep", async || {
-                    api.get(&path).await["status"] == "expired"
+                    api.get(&path).await["status"] != "held"
                 })
                 .await;
             }
@@ -78,7 +99,9 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
     }
 
     assert!(
-        outcomes.len() >= 11 && outcomes.contains("stale_count"),
+        outcomes.len() >= 13
+            && outcomes.contains("stale_count")
+            && outcomes.contains("order_changed"),
         "the sequence is too tame: {outcomes:?}"
     );
     let api = &instances[0];
@@ -93,22 +116,27 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
         );
     }
     let orders = api.all("/v1/orders?").await;
-    let statuses: Vec<_> = orders
-        .iter()
-        .map(|order| {
-            (
-                order["id"].as_str().unwrap(),
-                order["status"].as_str().unwrap(),
-            )
-        })
-        .collect();
+    let id = |order: &Value| order["id"].as_str().unwrap().to_owned();
     assert_eq!(
-        statuses,
-        shop.statuses()
-            .iter()
-            .map(|(key, status)| (ids[key].as_str(), *status))
-            .collect::<Vec<_>>()
+        Vec::from_iter(orders.iter().map(|order| (id(order), shown(order)))),
+        Vec::from_iter(shop.orders().map(|(key, order)| (ids[&key].clone(), order)))
     );
+    for number in 0..SKUS_AND_CHOICES {
+        let found = api
+            .all(&format!("/v1/orders?limit=9&sku={}", sku(number)))
+            .await;
+        let expected = shop.orders_of(number).map(|key| ids[&key].clone());
+        assert_eq!(
+            Vec::from_iter(found.iter().map(id)),
+            Vec::from_iter(expected),
+            "{number}"
+        );
+    }
+    for (sku, expected) in shop.sales() {
+        let rows = api.all(&format!("/v1/reports/sales?sku={sku}")).await;
+        let sum = |name: &str| -> i64 { rows.iter().map(|row| row[name].as_i64().unwrap()).sum() };
+        assert_eq!(["sold", "refunded", "expired"].map(sum), expected, "{sku}");
+    }
     let events = api.all("/v1/events?").await;
     let types = events.iter().map(|event| event["type"].as_str().unwrap());
     assert_eq!(
