@@ -3,13 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use reqwest::Method;
 use serde_json::Value;
 use stocklock::txlock::RedisHandle;
 
+use super::catalogue::{BUSY_SKUS, CHOICE};
 use super::history::Operation;
-use super::replay::{Replay, text};
-use super::workload::{SKUS, Shop};
+use super::ledger::Ledger;
+use super::refusals::never_undersold;
+use super::replay::{Replay, list, number, text, units};
+use super::workload::Shop;
 use crate::servers::eventually;
 use crate::support::{Api, Deployment, rush};
 
@@ -26,9 +28,13 @@ pub async fn all(shop: &Shop, deployment: &Deployment, history: &[Operation]) ->
     let mut replay = Replay::of(&events);
     let mut found = std::mem::take(&mut replay.violations);
 
+    assert_all_kinds_succeeded(history);
     never_oversold(api, &replay, &mut found).await;
     never_undersold(history, &replay, &mut found);
-    answers_are_durable(api, history, &orders, &replay, &mut found).await;
+    let ledger = Ledger::read(api, replay.stocks.keys().copied()).await;
+    answers_are_durable(history, &orders, &replay, &ledger, &mut found);
+    only_what_was_paid_is_confirmed(history, &replay, &mut found);
+    reports_match_the_events(api, &orders, &replay, &mut found).await;
     same_key_same_answer(shop, history, &orders, &mut found).await;
     events_match_changes(history, &events, &orders, &replay, &mut found);
     batches_keep_their_order(history, &replay, &mut found);
@@ -38,11 +44,28 @@ pub async fn all(shop: &Shop, deployment: &Deployment, history: &[Operation]) ->
     found
 }
 
+/// A run in which a kind of command never works would check nothing about it.
+fn assert_all_kinds_succeeded(history: &[Operation]) {
+    let granted = history.iter().filter(|operation| operation.status < 300);
+    let fields = granted.flat_map(|it| it.request.body.as_object().unwrap().keys());
+    let fields: HashSet<&str> = fields.map(String::as_str).collect();
+    for field in [
+        "delta",
+        "counted",
+        "from",
+        "archived",
+        "shipment_reference",
+        "restock",
+    ] {
+        assert!(fields.contains(field), "no request with {field} succeeded");
+    }
+}
+
 async fn never_oversold(api: &Api, replay: &Replay<'_>, found: &mut Vec<String>) {
-    for sku in SKUS {
-        let ([total, available, held, sold, _], stock) =
-            (api.counters(sku).await, &replay.stocks[sku]);
-        if [total, held, sold] != [stock.total, stock.held, stock.sold]
+    let skus = Vec::from_iter(replay.stocks.keys());
+    let counters = rush(skus.len(), |n| api.counters(skus[n])).await;
+    for (sku, [total, available, held, sold, _]) in skus.into_iter().zip(counters) {
+        if [total, held, sold] != replay.counters(sku)
             || available != total - held - sold
             || available < 0
         {
@@ -57,63 +80,9 @@ async fn never_oversold(api: &Api, replay: &Replay<'_>, found: &mut Vec<String>)
     }
 }
 
-fn place_in_feed(operation: &Operation, replay: &Replay) -> Option<usize> {
-    Some(replay.orders.get(text(&operation.answer["id"]))?.first()?.0)
-}
-
-/// A refusal must quote a level that the SKU really had while the request was under way: after
-/// every order that had been answered before it was sent, and decided before its own answer.
-fn never_undersold(history: &[Operation], replay: &Replay, found: &mut Vec<String>) {
-    let placed = history.iter().filter(|operation| operation.is_placement());
-    let mut known: Vec<_> = placed
-        .filter_map(|order| Some((order.answered, place_in_feed(order, replay)?, order)))
-        .collect();
-    known.sort_by_key(|(answered, ..)| *answered);
-    for sku in SKUS {
-        // Only orders on the SKU itself, as the feed orders changes per SKU.
-        let of_sku = known
-            .iter()
-            .filter(|(.., order)| order.answer["items"][0]["sku"] == sku);
-        let floors: Vec<_> = of_sku
-            .scan(0, |floor, (answered, place, _)| {
-                *floor = *place.max(floor);
-                Some((*answered, *floor))
-            })
-            .collect();
-        let past = &replay.stocks[sku].past;
-        let refusals = history
-            .iter()
-            .filter(|o| o.answer["code"] == "insufficient_stock" && o.answer["sku"] == sku);
-        for Operation {
-            answer,
-            first_sent,
-            answered,
-            ..
-        } in refusals
-        {
-            let floor = floors[..floors.partition_point(|(at, _)| at < first_sent)]
-                .last()
-                .map_or(0, |(_, floor)| *floor);
-            let since = &past[past.partition_point(|(place, ..)| *place < floor)..];
-            let mut possible = since
-                .iter()
-                .take_while(|(_, decided, _)| decided <= answered);
-            if answer["available"].as_i64() >= answer["requested"].as_i64()
-                || !possible.any(|(.., left)| answer["available"] == *left)
-            {
-                found.push(format!("2 the stock was never as low as {answer} says"));
-            }
-        }
-    }
-}
-
-/// The event that a transition's 200 promises, for the order that it is about.
+/// The event that a transition's answer promises, for the order that it is about.
 fn promise(operation: &Operation) -> Option<(&str, &'static str)> {
-    let (id, action) = operation
-        .request
-        .path
-        .strip_prefix("/v1/orders/")?
-        .split_once('/')?;
+    let (id, action) = operation.request.order_action()?;
     let event = match (action, operation.status) {
         ("confirm", 200) => "order.confirmed",
         ("confirm", 409) => "order.confirm_refused",
@@ -121,30 +90,47 @@ fn promise(operation: &Operation) -> Option<(&str, &'static str)> {
         ("extend", 200) => "order.extended",
         ("ship", 200) => "order.shipped",
         ("refunds", 200) => "order.refunded",
+        ("edit", 200) => "order.edited",
         _ => return None,
     };
     Some((id, event))
 }
 
-async fn answers_are_durable(
-    api: &Api,
+fn is_same_content(one: &Value, other: &Value) -> bool {
+    let fields = ["items", "revision", "customer"];
+    fields.iter().all(|field| one[field] == other[field])
+}
+
+/// Whether `order` has the customer and the units that `request` names.
+fn is_as_asked(request: &Value, order: &Value) -> bool {
+    let (asked, items) = (list(&request["items"]), list(&order["items"]));
+    let names =
+        |line: &Value, item: &Value| [&item["sku"], &item["chosen_for"]].contains(&&line["sku"]);
+    let (named, others): (Vec<&Value>, Vec<&Value>) = items
+        .iter()
+        .partition(|item| asked.iter().any(|line| names(line, item)));
+    let quantity = |item: &Value| number(&item["quantity"]);
+    let is_covered = |line: &Value| {
+        let of_line = items.iter().filter(|item| names(line, item));
+        of_line.map(quantity).sum::<i64>() >= quantity(line)
+    };
+    let has_the_items = asked.iter().all(is_covered)
+        && asked.iter().map(quantity).sum::<i64>() == named.into_iter().map(quantity).sum::<i64>()
+        && others
+            .iter()
+            .all(|item| item["quantity"] == item["refunded"]);
+    (request["customer"].is_null() || request["customer"] == order["customer"])
+        && (asked.is_empty() || has_the_items)
+}
+
+fn answers_are_durable(
     history: &[Operation],
     orders: &[Value],
-    replay: &Replay<'_>,
+    replay: &Replay,
+    ledger: &Ledger,
     found: &mut Vec<String>,
 ) {
-    let stored: HashSet<&str> = orders.iter().map(|order| text(&order["id"])).collect();
-    let mut adjustments: HashMap<String, usize> = HashMap::new();
-    for sku in SKUS {
-        for movement in api
-            .all(&format!("/v1/stock/{sku}/movements?limit=1000"))
-            .await
-        {
-            *adjustments
-                .entry(text(&movement["reason"]).into())
-                .or_default() += 1;
-        }
-    }
+    let stored: HashMap<&str, &Value> = orders.iter().map(|it| (text(&it["id"]), it)).collect();
     for operation in history {
         let Operation {
             request,
@@ -152,19 +138,98 @@ async fn answers_are_durable(
             answer,
             ..
         } = operation;
-        let is_kept = match promise(operation) {
-            Some((id, event)) => replay
-                .orders
-                .get(id)
-                .is_some_and(|past| past.iter().any(|(_, e)| e["type"] == event)),
-            None if *status == 201 => stored.contains(text(&answer["id"])),
-            None if request.path.ends_with("adjustments") => {
-                adjustments.get(&request.key) == (*status == 200).then_some(&1)
-            }
-            None => [200, 409].contains(status),
+        let was_as_answered = || {
+            let mut past = replay.past(text(&answer["id"]));
+            is_as_asked(&request.body, answer)
+                && past.any(|it| is_same_content(&it["data"], answer))
         };
-        if !is_kept {
+        let is_kept = match promise(operation) {
+            // An edit that changes nothing has no event.
+            Some((_, "order.edited")) => was_as_answered(),
+            Some((id, event)) => replay.past(id).any(|it| it["type"] == event),
+            None if *status == 201 => stored.contains_key(text(&answer["id"])) && was_as_answered(),
+            None => [200, 409].contains(status) && ledger.bears_out(operation),
+        };
+        let parcels_are_right = request.order_action().is_none_or(|(id, _)| {
+            let reference = &request.body["shipment_reference"];
+            let parcels = stored.get(id).map_or(&[][..], |it| list(&it["shipments"]));
+            let parcels = parcels
+                .iter()
+                .filter(|it| it["shipment_reference"] == *reference);
+            reference.is_null() || parcels.count() == usize::from(*status == 200)
+        });
+        if !is_kept || !parcels_are_right {
             found.push(format!("3 the final state does not bear out {operation:?}"));
+        }
+    }
+}
+
+/// A hold is confirmed only at a revision that a successful payment named.
+fn only_what_was_paid_is_confirmed(
+    history: &[Operation],
+    replay: &Replay,
+    found: &mut Vec<String>,
+) {
+    let paid = history.iter().filter_map(|operation| {
+        let (id, _) = promise(operation).filter(|(_, event)| *event == "order.confirmed")?;
+        let body = &operation.request.body;
+        let revision = body["revision"].as_i64().unwrap_or(1);
+        Some((id, text(&body["payment_reference"]), revision))
+    });
+    let paid: HashSet<_> = paid.collect();
+    for id in replay.orders.keys() {
+        for event in replay.past(id).skip(1) {
+            let order = &event["data"];
+            let payment = (
+                *id,
+                text(&order["payment_reference"]),
+                number(&order["revision"]),
+            );
+            if event["type"] == "order.confirmed" && !paid.contains(&payment) {
+                found.push(format!("6 nobody paid for {event}"));
+            }
+        }
+    }
+}
+
+/// The summaries behind them were written while the faults struck.
+async fn reports_match_the_events(
+    api: &Api,
+    orders: &[Value],
+    replay: &Replay<'_>,
+    found: &mut Vec<String>,
+) {
+    let report = api.get("/v1/reports/sales").await.expect(200);
+    let mut kept = HashMap::<&str, i64>::new();
+    for row in list(&report["data"]) {
+        *kept.entry(text(&row["sku"])).or_default() +=
+            number(&row["sold"]) - number(&row["refunded"]);
+    }
+    for (sku, stock) in replay.stocks.iter().filter(|(sku, _)| **sku != CHOICE) {
+        if kept.get(sku).copied().unwrap_or(0) != stock.sold {
+            found.push(format!(
+                "5 the sales report of {sku} differs from its events"
+            ));
+        }
+    }
+    for sku in [BUSY_SKUS[0], CHOICE, "item-1"] {
+        let path = format!("/v1/orders?sku={sku}&sort=newest&limit=1000");
+        let has_sku = |order: &&Value| units(&order["items"]).any(|(taken, _)| taken == sku);
+        let expected = orders
+            .iter()
+            .rev()
+            .filter(has_sku)
+            .map(|order| &order["id"]);
+        if !api
+            .all(&path)
+            .await
+            .iter()
+            .map(|order| &order["id"])
+            .eq(expected)
+        {
+            found.push(format!(
+                "5 the list of {sku} differs from the list of all orders"
+            ));
         }
     }
 }
@@ -231,6 +296,12 @@ fn events_match_changes(
         .iter()
         .filter_map(promise)
         .for_each(|promise| *promised.entry(promise).or_default() += 1);
+    let mut edits = HashMap::<&str, Vec<&Value>>::new();
+    for operation in history {
+        if let Some((id, "order.edited")) = promise(operation) {
+            edits.entry(id).or_default().push(&operation.answer);
+        }
+    }
     for order in orders {
         let id = text(&order["id"]);
         let past = replay.orders.get(id).map_or(&[][..], Vec::as_slice);
@@ -240,30 +311,49 @@ fn events_match_changes(
                 "order.payment_recorded" => "order.confirmed",
                 kind => kind,
             };
-            kind != "order.expired" && !promised.contains_key(&(id, kind))
+            let mut answers = edits.get(id).into_iter().flatten();
+            match kind {
+                "order.expired" => false,
+                "order.edited" => !answers.any(|answer| is_same_content(answer, &event["data"])),
+                _ => !promised.contains_key(&(id, kind)),
+            }
         };
-        let refunds = past
-            .iter()
-            .filter(|(_, event)| event["type"] == "order.refunded")
-            .count();
+        let emitted = |kind: &str| past.iter().filter(|(_, it)| it["type"] == kind).count();
         let ends_alike = past.last().is_some_and(|(_, last)| {
-            ["status", "items"]
+            ["status", "items", "revision", "customer", "shipments"]
                 .iter()
                 .all(|field| last["data"][field] == order[field])
         });
-        if !ends_alike || refunds != asked("order.refunded") || past[1..].iter().any(is_unasked) {
+        if !ends_alike
+            || emitted("order.refunded") != asked("order.refunded")
+            || emitted("order.edited") > asked("order.edited")
+            || emitted("order.shipped") > asked("order.shipped")
+            || past[1..].iter().any(is_unasked)
+        {
             found.push(format!("5 {past:?} are not the changes of {order}"));
         }
     }
-    let edits = history.iter().filter(|o| {
-        o.status == 200
-            && (o.request.method == Method::PATCH || o.request.path.ends_with("adjustments"))
-    });
+    let stock_changes = history.iter().map(
+        |Operation {
+             request,
+             status,
+             answer,
+             ..
+         }| {
+            let is_short_count =
+                answer["code"] == "below_committed" && !request.body["counted"].is_null();
+            match *status == 200 || is_short_count {
+                true if request.path == "/v1/transfers" => 2,
+                true if request.path.starts_with("/v1/stock/") => 1,
+                _ => 0,
+            }
+        },
+    );
     if events
         .iter()
         .filter(|event| event["type"] == "stock.changed")
         .count()
-        > edits.count()
+        > stock_changes.sum()
     {
         found.push("5 there are more stock changes than were asked for".into());
     }
@@ -273,7 +363,7 @@ fn batches_keep_their_order(history: &[Operation], replay: &Replay, found: &mut 
     let places: HashMap<&str, usize> = history
         .iter()
         .filter(|operation| operation.is_placement())
-        .filter_map(|order| Some((order.request.key.as_str(), place_in_feed(order, replay)?)))
+        .filter_map(|order| Some((order.request.key.as_str(), replay.place_in_feed(order)?)))
         .collect();
     for operation in history {
         let earlier = operation.follows.as_deref().and_then(|key| places.get(key));

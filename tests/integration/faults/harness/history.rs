@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::nemesis::Addresses;
 use crate::support::Reply;
@@ -40,6 +40,74 @@ impl Request {
             key,
             body,
         }
+    }
+
+    pub fn patch(path: String, key: String, body: Value) -> Self {
+        Self {
+            method: Method::PATCH,
+            ..Self::post(path, key, body)
+        }
+    }
+
+    /// The order that it changes, and how.
+    pub fn order_action(&self) -> Option<(&str, &str)> {
+        let rest = self.path.strip_prefix("/v1/orders/")?;
+        Some(rest.split_once('/').unwrap_or((rest, "edit")))
+    }
+
+    pub fn adjusted_sku(&self) -> Option<&str> {
+        let rest = self.path.strip_prefix("/v1/stock/")?;
+        rest.strip_suffix("/adjustments")
+    }
+
+    /// The same request as an entry of `POST /v1/commands`, if there is such a command.
+    pub fn as_command(&self) -> Option<Value> {
+        let mut body = self.body.clone();
+        let name = if let Some((id, action)) = self.order_action() {
+            body["order_id"] = id.into();
+            (action != "extend").then(|| action.trim_end_matches('s'))?
+        } else if let Some(sku) = self.adjusted_sku() {
+            body["sku"] = sku.into();
+            "adjust"
+        } else {
+            (self.path == "/v1/orders").then_some("place")?
+        };
+        Some(json!({"idempotency_key": self.key, name: body}))
+    }
+
+    /// Sends orders for one SKU as a batch.
+    pub async fn resolve_as_batch(
+        orders: Vec<Self>,
+        addresses: &Addresses,
+        instance: usize,
+    ) -> Vec<Operation> {
+        let keyed = |order: &Self| {
+            let mut body = order.body.clone();
+            body["idempotency_key"] = order.key.as_str().into();
+            body
+        };
+        let body = json!({"orders": Vec::from_iter(orders.iter().map(keyed))});
+        let batch = Self::post("/v1/orders/batch", "batch".into(), body);
+        let mut operations = batch.resolve(addresses, instance).await.split(orders);
+        let mut previous = None;
+        for operation in operations.iter_mut().filter(|it| it.attempts == 1) {
+            operation.follows = previous.replace(operation.request.key.clone());
+        }
+        operations
+    }
+
+    pub async fn resolve_as_commands(
+        requests: Vec<Self>,
+        addresses: &Addresses,
+        instance: usize,
+    ) -> Vec<Operation> {
+        let commands = Vec::from_iter(requests.iter().map(Self::as_command));
+        let batch = Self::post(
+            "/v1/commands",
+            "batch".into(),
+            json!({"commands": commands}),
+        );
+        batch.resolve(addresses, instance).await.split(requests)
     }
 
     /// Resends, to each instance in turn, until the outcome is known.
@@ -85,32 +153,19 @@ impl Operation {
         self.request.path == "/v1/orders"
     }
 
-    /// A batch as the orders in it.
-    pub fn unbatched(self) -> Vec<Self> {
-        let orders = self.request.body["orders"].as_array().unwrap().iter();
-        let mut previous = None;
-        let one = |(order, result): (&Value, &Value)| {
-            let mut body = order.clone();
-            let key = body
-                .as_object_mut()
-                .unwrap()
-                .remove("idempotency_key")
-                .unwrap()
-                .as_str()
-                .unwrap()
-                .to_owned();
-            Self {
-                follows: previous.replace(key.clone()).filter(|_| self.attempts == 1),
-                request: Request::post("/v1/orders", key, body),
-                status: result["status"].as_u64().unwrap() as u16,
-                answer: result["body"].clone(),
-                twin: None,
-                ..self
-            }
+    /// A batch as the requests in it.
+    fn split(self, requests: Vec<Request>) -> Vec<Self> {
+        let results = self.answer["results"].as_array();
+        let results = results.unwrap_or_else(|| panic!("{}", self.answer));
+        assert_eq!(results.len(), requests.len());
+        let one = |(request, result): (Request, &Value)| Self {
+            request,
+            status: result["status"].as_u64().unwrap() as u16,
+            answer: result["body"].clone(),
+            twin: None,
+            follows: None,
+            ..self
         };
-        orders
-            .zip(self.answer["results"].as_array().unwrap())
-            .map(one)
-            .collect()
+        requests.into_iter().zip(results).map(one).collect()
     }
 }
