@@ -9,7 +9,15 @@ use crate::support::{ADMIN_KEY, one_instance};
 
 #[tokio::test]
 async fn the_on_sale_walkthrough_prints_what_it_shows() {
-    let page = include_str!("../../docs/on-sale.md");
+    assert_prints_what_it_shows(include_str!("../../docs/on-sale.md")).await;
+}
+
+#[tokio::test]
+async fn the_shop_walkthrough_prints_what_it_shows() {
+    assert_prints_what_it_shows(include_str!("../../docs/shop.md")).await;
+}
+
+async fn assert_prints_what_it_shows(page: &str) {
     let blocks = page
         .split("```sh\n")
         .skip(1)
