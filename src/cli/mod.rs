@@ -2,6 +2,7 @@
 
 mod audit;
 mod dev;
+mod distribute;
 mod export;
 mod failure;
 mod import;
@@ -46,6 +47,8 @@ enum Command {
     Import(InSchema<import::Args>),
     /// Print all SKUs as CSV
     Export(InSchema<export::Args>),
+    /// Spread orders and the ledger over the workers of a Citus cluster
+    Distribute(InSchema<distribute::Args>),
     /// Print the OpenAPI document
     Openapi,
     /// Print a shell completion script
@@ -103,6 +106,7 @@ fn run() -> anyhow::Result<ExitCode> {
             Command::Audit(args) => audit::run(args.choose_schema()?).await,
             Command::Import(args) => import::run(args.choose_schema()?).await,
             Command::Export(args) => export::run(args.choose_schema()?).await,
+            Command::Distribute(args) => distribute::run(args.choose_schema()?).await,
             Command::Openapi => {
                 print((crate::http::document().to_pretty_json()? + "\n").as_bytes())
             }

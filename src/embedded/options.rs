@@ -7,6 +7,8 @@ use super::Folder;
 pub struct Options {
     dir: Option<PathBuf>,
     pub(super) settings: Vec<(String, String)>,
+    /// The folder of Postgres's programs, if they are not to be searched for.
+    pub(super) programs: Option<PathBuf>,
 }
 
 impl Options {
@@ -15,6 +17,7 @@ impl Options {
         Self {
             dir: Some(dir.into()),
             settings: Vec::new(),
+            programs: None,
         }
     }
 
@@ -23,6 +26,7 @@ impl Options {
         Self {
             dir: None,
             settings: Vec::new(),
+            programs: None,
         }
     }
 

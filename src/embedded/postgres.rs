@@ -1,10 +1,12 @@
+mod citus;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, ensure};
 use nix::sys::signal::Signal;
 use sqlx::postgres::PgConnection;
-use sqlx::{AssertSqlSafe, Connection};
+use sqlx::{AssertSqlSafe, Connection, Executor};
 
 use super::locate::{find_programs, not_installed};
 use super::server::{PATIENCE, deref_to_server, poll};
@@ -29,6 +31,8 @@ const SETTINGS: [(&str, &str); 10] = [
 pub struct Postgres {
     server: Server,
     password: String,
+    /// Set for the coordinator of a Citus cluster.
+    citus: Option<citus::Cluster>,
 }
 
 deref_to_server!(Postgres);
@@ -93,23 +97,48 @@ impl Postgres {
         (USER, &self.password)
     }
 
-    /// Creates a database unless it exists, and returns its URL.
+    /// Creates a database unless it exists, and returns its URL. On Citus, all nodes get it.
     pub async fn create_database(&self, name: &str) -> anyhow::Result<String> {
+        if self.citus.is_none() {
+            self.create_here(name, "template1").await?;
+        } else {
+            self.create_on_all_nodes(name).await?;
+        }
+        Ok(self.database_url(name))
+    }
+
+    /// Drops a database if it exists, and ends its connections. On Citus, all nodes drop it.
+    pub async fn drop_database(&self, name: &str) -> anyhow::Result<()> {
+        let name = name.replace('"', "\"\"");
+        let drop = format!("DROP DATABASE IF EXISTS \"{name}\" WITH (FORCE)");
+        for node in std::iter::once(self).chain(self.workers()) {
+            node.execute("postgres", &drop).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns false if the database exists already.
+    async fn create_here(&self, name: &str, template: &str) -> anyhow::Result<bool> {
         let mut connection = PgConnection::connect(&self.url()).await?;
         let create: Option<String> = sqlx::query_scalar(
-            "SELECT format('CREATE DATABASE %I', $1::text)
+            "SELECT format('CREATE DATABASE %I TEMPLATE %I', $1::text, $2::text)
              WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = $1::text)",
         )
         .bind(name)
+        .bind(template)
         .fetch_optional(&mut connection)
         .await?;
-        if let Some(create) = create {
-            sqlx::raw_sql(AssertSqlSafe(create))
-                .execute(&mut connection)
-                .await?;
+        if let Some(create) = &create {
+            connection.execute(AssertSqlSafe(create.as_str())).await?;
         }
         connection.close().await?;
-        Ok(self.database_url(name))
+        Ok(create.is_some())
+    }
+
+    async fn execute(&self, database: &str, sql: &str) -> anyhow::Result<()> {
+        let mut connection = PgConnection::connect(&self.database_url(database)).await?;
+        connection.execute(AssertSqlSafe(sql)).await?;
+        Ok(connection.close().await?)
     }
 }
 
@@ -129,7 +158,10 @@ impl Cluster {
         let folder = options.open_folder().await?;
         account.check_reaches(folder.path())?;
         let data = folder.path().join("data");
-        let programs = find_installation(&account, &data)?;
+        let programs = match &options.programs {
+            Some(programs) => programs.clone(),
+            None => find_installation(&account, &data)?,
+        };
         Ok(Self {
             folder,
             account,
@@ -197,6 +229,7 @@ impl Cluster {
         Ok(Postgres {
             server: Server::start(self.folder, launch).await?,
             password,
+            citus: None,
         })
     }
 }

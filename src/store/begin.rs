@@ -18,15 +18,15 @@ pub(super) use synchronous_commit;
 ///   that froze while a large result was on its way.
 /// - The short lock timeout lets a group go on without the requests that need a locked row.
 /// - A plan is made once, perhaps while a table is empty, so it must not be allowed to scan that
-///   table, or to loop over it for each element of an array.
+///   table, or to loop over it for each element of an array. Citus must plan each time.
 pub const BEGIN_WRITE: &str = concat!(
     "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SELECT ",
     synchronous_commit!(),
-    "; \
+    ", set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL \
+        THEN 'force_generic_plan' ELSE 'force_custom_plan' END, true); \
     SET LOCAL idle_in_transaction_session_timeout = 2500; \
     SET LOCAL tcp_user_timeout = 2500; \
     SET LOCAL lock_timeout = 50; \
-    SET LOCAL plan_cache_mode = force_generic_plan; \
     SET LOCAL enable_seqscan = off; \
     SET LOCAL enable_nestloop = off; \
     SET LOCAL jit = off"

@@ -3,27 +3,29 @@
 use sqlx::PgConnection;
 use sqlx::postgres::PgBindIterExt;
 
+use super::citus;
 use crate::domain::{LastCount, Request, Sku, Time, WorkingSet};
 
 /// The shelf now, less the shelf at the count's time, less other counts' corrections in between.
 /// Before its first movement, a SKU's shelf is taken to hold its first total.
 ///
 /// The ledger is read backwards from the version that was loaded, as far as the count's time. A SKU
-/// that has not moved since costs one index probe, and gives no row.
+/// that has not moved since costs one index probe, and gives no row. The subqueries refer to `last`,
+/// so that Citus can run them on its shard. With a plain `=`, the planner may hash the whole ledger.
 const SHELF_CHANGES: &str = r#"
     SELECT u.sku, u.at, (
-        (SELECT total - shipped FROM ledger WHERE sku = u.sku AND version <= u.version ORDER BY version DESC LIMIT 1)
-        - coalesce(before.on_hand, (SELECT (movements->0->>2)::bigint FROM ledger WHERE sku = u.sku ORDER BY version LIMIT 1))
+        last.total - last.shipped
+        - coalesce(before.on_hand, (SELECT (movements->0->>2)::bigint FROM ledger WHERE sku = last.sku ORDER BY version LIMIT 1))
         - (SELECT coalesce(sum((m->>2)::bigint), 0) FROM ledger, json_array_elements(movements) AS m
-           WHERE sku = u.sku AND version > coalesce(before.version, 0) AND version <= u.version
+           WHERE sku = last.sku AND version > coalesce(before.version, 0) AND version <= last.version
              AND strpos(movements::text, '["counted"') > 0 AND m->>0 = 'counted')
     )::bigint
     FROM unnest($1::text[], $2::timestamptz[], $3::bigint[]) AS u(sku, at, version)
+    JOIN ledger last ON last.sku = ANY(ARRAY[u.sku]) AND last.version = ANY(ARRAY[u.version]) AND last.at > u.at
     LEFT JOIN LATERAL (
         SELECT version, total - shipped AS on_hand FROM ledger
-        WHERE sku = u.sku AND version <= u.version AND at <= u.at ORDER BY version DESC LIMIT 1
-    ) AS before ON true
-    WHERE before.version IS DISTINCT FROM u.version"#;
+        WHERE sku = last.sku AND version <= last.version AND at <= u.at ORDER BY version DESC LIMIT 1
+    ) AS before ON true"#;
 
 /// Fills in `last_counts` and `shelf_changes`, in two queries however many counts there are.
 pub async fn load<'a>(
@@ -53,8 +55,10 @@ pub async fn load<'a>(
     if timed.is_empty() {
         return Ok(());
     }
-    // Null for a stock row that was inserted by hand, and has no ledger.
-    let changes: Vec<(Sku, Time, Option<i64>)> = sqlx::query_as(SHELF_CHANGES)
+    citus::wait_for_workers(db).await?;
+    // Not kept, as a plan made for a short ledger could read all of it for each count.
+    let changes: Vec<(Sku, Time, i64)> = sqlx::query_as(SHELF_CHANGES)
+        .persistent(false)
         .bind(timed.iter().map(|(sku, ..)| *sku).bind_iter())
         .bind(timed.iter().map(|(_, time, _)| *time).bind_iter())
         .bind(timed.iter().map(|(.., version)| *version).bind_iter())
@@ -62,7 +66,7 @@ pub async fn load<'a>(
         .await?;
     let changes = changes
         .into_iter()
-        .filter_map(|(sku, time, units)| Some(((sku, time), units?)));
+        .map(|(sku, time, units)| ((sku, time), units));
     set.shelf_changes.extend(changes);
     Ok(())
 }

@@ -8,6 +8,7 @@ use sqlx::PgConnection;
 use sqlx::postgres::PgBindIterExt;
 use sqlx::types::Json;
 
+use super::citus;
 use crate::domain::{Label, Line, Map, Sku, Stock};
 
 type Pair = (Label, Sku);
@@ -73,6 +74,7 @@ async fn live_orders(
     if pairs.is_empty() {
         return Ok(Vec::new());
     }
+    citus::wait_for_workers(db).await?;
     // Compared as text, so that the planner takes the index on customer and not the one on status.
     sqlx::query_as(
         "SELECT customer, lines FROM receipts

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::Pool;
 use super::begin::synchronous_commit;
+use super::citus;
 use crate::domain::{Label, to_json};
 
 pub async fn orders(
@@ -12,6 +13,7 @@ pub async fn orders(
     customer: &Label,
     limit: i64,
 ) -> sqlx::Result<Vec<Uuid>> {
+    citus::wait_for_workers(db).await?;
     let query = sqlx::query_scalar("SELECT id FROM receipts WHERE customer = $1 LIMIT $2");
     query.bind(customer).bind(limit).fetch_all(db).await
 }
@@ -27,6 +29,7 @@ pub async fn erase_copies(pool: &Pool, customer: &Label) -> sqlx::Result<()> {
     // Inside any JSON string these quotes would be escaped, so only the field itself matches.
     let field = format!(r#""customer":{}"#, to_json(customer));
     let mut connection = pool.connect().await?;
+    citus::wait_for_workers(&mut connection).await?;
     let mut db = connection.begin_with(BEGIN).await?;
     for sql in [
         r#"UPDATE receipts SET answer = replace(answer, $1, '"customer":null') WHERE strpos(answer, $1) > 0"#,

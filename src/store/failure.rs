@@ -33,6 +33,9 @@ impl Failure {
             {
                 Self::Conflict
             }
+            // Citus passes on only the text of a worker's error in an insert.
+            "XX000" if error.message().contains("_pkey_") => Self::Conflict,
+            "XX000" if error.message().contains(" violates ") => Self::Rejected,
             "40001" | "40P01" => Self::Conflict,
             "55P03" => Self::Locked,
             code if ["22", "23", "54", "P0"]

@@ -8,6 +8,7 @@ use sqlx::{PgConnection, Row};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::citus;
 use super::codec::counters;
 use crate::domain::{Cause, Counters, Movement, Note, Sku, Time};
 
@@ -69,6 +70,7 @@ pub async fn movements(
     after: i64,
     count: i64,
 ) -> sqlx::Result<Vec<Entry>> {
+    citus::wait_for_workers(db).await?;
     // A row holds many movements: read up to the one that holds the last version wanted.
     let rows = sqlx::query(
         "SELECT total, held, sold, shipped, version, at, movements FROM ledger

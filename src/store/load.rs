@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::codec::{order_columns, stock_columns};
-use super::{counts, customer_units};
+use super::{citus, counts, customer_units};
 use crate::domain::{
     Answer, Line, Map, Order, OrderDetails, Placed, Receipt, Recorded, Request, Shortage, Sku,
     Stock, Time, WorkingSet,
@@ -155,6 +155,7 @@ pub async fn orders(db: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<Map<Uui
     if ids.is_empty() {
         return Ok(Map::default());
     }
+    citus::wait_for_workers(db).await?;
     // Not `status IS NOT NULL`: a plan made on an empty table could pick the index on status.
     let sql = concat!(
         "SELECT ",
@@ -169,6 +170,7 @@ pub async fn receipts(db: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<Map<U
     if ids.is_empty() {
         return Ok(Map::default());
     }
+    citus::wait_for_workers(db).await?;
     let rows: Vec<ReceiptRow> = sqlx::query_as(
         "SELECT id, fingerprint, created_at, prunable, shortage, answer_status, answer, answer_etag,
                 lines, details, first_release

@@ -19,7 +19,7 @@ pub mod stock;
 mod write;
 
 pub use begin::BEGIN_WRITE;
-pub use database::{Database, Installation, Pool, Schema, WriteFault};
+pub use database::{Database, Installation, Pool, Schema, WriteFault, citus};
 pub use failure::Failure;
 pub use shared_query::SharedQuery;
 pub use write::Write;

@@ -3,6 +3,7 @@
 use sqlx::postgres::PgBindIterExt;
 use sqlx::{PgConnection, Postgres, QueryBuilder};
 
+use super::citus;
 use super::codec::{JsonText, StatusEnum};
 use crate::domain::{
     BrokenInvariant, Changes, Order, OrderDetails, Recorded, Stock, WorkingSet, to_json,
@@ -30,8 +31,17 @@ macro_rules! unnest {
 /// The inserts wait for the version checks. That also draws the outbox id after the row locks.
 const IF_CURRENT: &str = " WHERE (SELECT current FROM checked)";
 
+/// Citus commits an UPDATE of a single shard on its own, before the coordinator's event. After an
+/// `INSERT ... SELECT`, even of no rows, it commits them together.
+const IN_TWO_PHASES: &str =
+    ", two_phases AS (INSERT INTO ledger (sku) SELECT unnest('{}'::text[]))";
+
 /// A decision's changes, ready to be sent.
-pub struct Write(Sql);
+pub struct Write {
+    sql: Sql,
+    /// Whether it checks an order that it does not lock.
+    matches_orders: bool,
+}
 
 impl Write {
     /// It checks every order in `set`, and `stocks_read`, which must have each SKU that changed.
@@ -40,12 +50,18 @@ impl Write {
         changes: &'a Changes,
         stocks_read: impl Iterator<Item = &'a Stock>,
     ) -> Result<Self, BrokenInvariant> {
-        statement(set, changes, stocks_read).map(Self)
+        Ok(Self {
+            sql: statement(set, changes, stocks_read)?,
+            matches_orders: set.orders.keys().any(|id| !changes.orders.contains_key(id)),
+        })
     }
 
     /// Returns false if a row is no longer as it was read. The transaction must then roll back.
     pub async fn run(mut self, db: &mut PgConnection) -> sqlx::Result<bool> {
-        self.0.build_query_scalar().fetch_one(db).await
+        if self.matches_orders {
+            citus::wait_for_workers(db).await?;
+        }
+        self.sql.build_query_scalar().fetch_one(db).await
     }
 }
 
@@ -106,6 +122,9 @@ fn statement<'a>(
     insert_receipts(&mut sql, set, changes)?;
     upsert_customer_units(&mut sql, set, changes)?;
     insert_ledger(&mut sql, set, changes)?;
+    if !changed_orders.is_empty() {
+        sql.push(IN_TWO_PHASES);
+    }
     insert_level_checks(&mut sql, changes);
     insert_events(&mut sql, set, changes);
     sql.push(" SELECT current FROM checked");

@@ -2,11 +2,12 @@
 //!
 //! Each query returns `(sku, order id, what, found, expected)` for the rows that disagree.
 
+use futures_util::FutureExt;
 use serde::Serialize;
-use sqlx::{AssertSqlSafe, Connection};
+use sqlx::{AssertSqlSafe, PgConnection};
 use utoipa::ToSchema;
 
-use super::Pool;
+use super::{Pool, citus};
 
 const MOST_PER_CHECK: usize = 100;
 
@@ -52,21 +53,23 @@ pub async fn audit(pool: &Pool) -> sqlx::Result<Report> {
     // Parallel workers would take the cores that a sale needs.
     let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; \
         SET LOCAL work_mem = '64MB'; SET LOCAL enable_nestloop = off; SET LOCAL jit = off; \
-        SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = 0";
-    let mut connection = pool.connect().await?;
-    let mut snapshot = connection.begin_with(begin).await?;
-    let mut problems = Vec::new();
-    for (check, query) in CHECKS {
-        let limited = AssertSqlSafe(format!("{query} ORDER BY 1, 2, 3 LIMIT {MOST_PER_CHECK}"));
-        let rows: Vec<Disagreement> = sqlx::query_as(limited).fetch_all(&mut *snapshot).await?;
-        problems.extend(rows.into_iter().map(|row| mismatch(check, row)));
-    }
-    snapshot.rollback().await?;
-    connection.close().await?;
+        SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = 0; \
+        SET LOCAL citus.max_intermediate_result_size = -1";
+    let problems = citus::in_one_snapshot(pool, begin, |db| check_all(db).boxed()).await?;
     Ok(Report {
         ok: problems.is_empty(),
         problems,
     })
+}
+
+async fn check_all(db: &mut PgConnection) -> sqlx::Result<Vec<Mismatch>> {
+    let mut problems = Vec::new();
+    for (check, query) in CHECKS {
+        let limited = AssertSqlSafe(format!("{query} ORDER BY 1, 2, 3 LIMIT {MOST_PER_CHECK}"));
+        let rows: Vec<Disagreement> = sqlx::query_as(limited).fetch_all(&mut *db).await?;
+        problems.extend(rows.into_iter().map(|row| mismatch(check, row)));
+    }
+    Ok(problems)
 }
 
 fn mismatch(check: &'static str, (sku, order_id, what, found, expected): Disagreement) -> Mismatch {

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use sqlx::{Executor, PgConnection};
 
+use super::citus;
 use super::health::Health;
 
 /// A read that was planned on an empty table would go on scanning it as it grows.
@@ -74,6 +75,7 @@ impl Admission {
             return refusal("Postgres is read-only");
         }
         db.execute(SETTINGS).await?;
+        citus::set_up(db).await?;
         if self.is_direct {
             db.execute(DIRECT_SETTINGS).await?;
         }

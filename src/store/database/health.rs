@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use sqlx::{Executor, PgConnection};
 
+use super::citus;
+
 /// How long a connection that may be read-only is used.
 const READ_ONLY_LIFETIME: Duration = Duration::from_secs(1);
 const DISK_PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -50,6 +52,8 @@ pub enum WriteFault {
     DiskFull,
     #[error("commits are waiting for a synchronous standby")]
     StandbyAway,
+    #[error("a Citus worker does not answer, or lacks a commit")]
+    WorkerAway,
 }
 
 /// Shared by all pools of a database.
@@ -105,6 +109,10 @@ impl Health {
             .await?
         {
             return Ok(Some(WriteFault::StandbyAway));
+        }
+        match citus::wait_for_workers(db).await {
+            Err(sqlx::Error::Database(_)) => return Ok(Some(WriteFault::WorkerAway)),
+            other => other?,
         }
         if !is_within(DISK_PROBE_INTERVAL, self.last_seen().disk_probe) {
             self.last_seen().disk_probe = Some(Instant::now());

@@ -1,6 +1,7 @@
 //! Connections to Postgres, and the schema they expect.
 
 mod admission;
+pub mod citus;
 mod health;
 mod migrate;
 mod pool;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, Connection, PgConnection};
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 pub use health::WriteFault;
@@ -47,6 +49,7 @@ pub struct Database {
     /// The sequencer and the relays.
     pub events: Pool,
     pub installation: Installation,
+    _recovery: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Database {
@@ -65,21 +68,7 @@ impl Database {
         read_connections: u32,
         prepare: impl AsyncFnOnce(&mut PgConnection) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
-        let options: PgConnectOptions =
-            url.parse().context("DATABASE_URL is not a Postgres URL")?;
-        // PgBouncer refuses start-up parameters that it does not know.
-        let mut options = options
-            .application_name("stocklock")
-            .extra_float_digits(None)
-            .disable_statement_logging();
-        let mut first = connect_once(&options).await?;
-        check_server(&mut first).await?;
-        let is_direct = is_direct(&mut first).await?;
-        if let (Some(schema), true) = (Schema::chosen(), is_direct) {
-            options = options.options([("search_path", schema.quoted())]);
-            first.close().await?;
-            first = connect_once(&options).await?;
-        }
+        let (mut first, options, is_direct) = connect_first(url).await?;
         prepare(&mut first).await?;
         let (id, key_secret) = sqlx::query_as("SELECT id, key_secret FROM installation")
             .fetch_one(&mut first)
@@ -97,14 +86,36 @@ impl Database {
         };
         let long = Arc::new(admission("long", LONG_CONNECTIONS));
         let pool = |name, size| Pool::new(&options, admission(name, size), long.clone());
+        let events = pool("events", EVENT_CONNECTIONS);
+        let recovery = tokio::spawn(citus::keep_recovering(events.clone()));
         Ok(Self {
             writes: pool("writes", WRITE_CONNECTIONS),
             reads: pool("reads", read_connections),
             lookups: pool("lookups", LOOKUP_CONNECTIONS),
-            events: pool("events", EVENT_CONNECTIONS),
+            events,
             installation: Installation { id, key_secret },
+            _recovery: Arc::new(AbortOnDropHandle::new(recovery)),
         })
     }
+}
+
+/// A connection to the chosen schema, the options for more, and whether there is no pooler between.
+async fn connect_first(url: &str) -> anyhow::Result<(PgConnection, PgConnectOptions, bool)> {
+    let options: PgConnectOptions = url.parse().context("DATABASE_URL is not a Postgres URL")?;
+    // PgBouncer refuses start-up parameters that it does not know.
+    let mut options = options
+        .application_name("stocklock")
+        .extra_float_digits(None)
+        .disable_statement_logging();
+    let mut first = connect_once(&options).await?;
+    check_server(&mut first).await?;
+    let is_direct = is_direct(&mut first).await?;
+    if let (Some(schema), true) = (Schema::chosen(), is_direct) {
+        options = options.options([("search_path", schema.quoted())]);
+        first.close().await?;
+        first = connect_once(&options).await?;
+    }
+    Ok((first, options, is_direct))
 }
 
 async fn connect_once(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {

@@ -20,9 +20,21 @@ const CORRUPTIONS: &[(&str, &str, i64)] = &[
         1,
     ),
     ("DELETE FROM stock WHERE sku = 'gig'", "counters", -2),
-    ("DELETE FROM orders", "counters", 2),
-    ("UPDATE orders SET status = 'shipped'", "counters", -2),
-    ("UPDATE orders SET status = 'shipped'", "order_events", -1),
+    (
+        "DELETE FROM receipts WHERE status IS NOT NULL",
+        "counters",
+        2,
+    ),
+    (
+        "UPDATE receipts SET status = 'shipped' WHERE status IS NOT NULL",
+        "counters",
+        -2,
+    ),
+    (
+        "UPDATE receipts SET status = 'shipped' WHERE status IS NOT NULL",
+        "order_events",
+        -1,
+    ),
     (
         "UPDATE customer_units SET units = 9 WHERE sku = 'gig'",
         "customers",

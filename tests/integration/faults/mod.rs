@@ -1,6 +1,7 @@
 //! One test for each fault, and a harness that mixes them.
 
 mod backends;
+mod citus;
 mod clients;
 mod harness;
 mod instances;

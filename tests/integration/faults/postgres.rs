@@ -163,6 +163,18 @@ async fn commits_are_synchronous_whatever_the_database_says() {
 }
 
 #[tokio::test]
+async fn distribute_without_citus_says_why_and_changes_nothing() {
+    let deployment = Deployment::new().await;
+    let message = deployment.refusal(&["distribute"], &[]).await;
+    assert!(
+        message.contains("does not have the Citus extension"),
+        "{message}"
+    );
+    let tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
+    assert_eq!(deployment.count(tables).await, 0);
+}
+
+#[tokio::test]
 async fn a_dump_restores_with_its_orders_keys_and_events() {
     let original = Deployment::new().await;
     let api = original.start().await;

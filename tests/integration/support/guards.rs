@@ -2,7 +2,7 @@
 //! The service itself has no such switch.
 
 use super::{Deployment, Instance};
-use crate::servers::eventually;
+use crate::servers::{citus_folder, eventually};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Guards {
@@ -34,7 +34,9 @@ const NO_VERSION_CHECK: &str = "
 /// A key that is used already no longer stops the write.
 const NO_UNIQUE_KEYS: &str = "
     CREATE FUNCTION skip_if_used() RETURNS trigger LANGUAGE plpgsql AS
-        'BEGIN RETURN CASE WHEN NOT EXISTS (SELECT FROM receipts WHERE id = NEW.id) THEN NEW END; END';
+        'DECLARE used boolean; BEGIN EXECUTE format(
+            ''SELECT true FROM %s WHERE id = $1'', TG_RELID::regclass) INTO used USING NEW.id; \
+         RETURN CASE WHEN used IS NULL THEN NEW END; END';
     CREATE TRIGGER skip_if_used BEFORE INSERT ON receipts FOR EACH ROW EXECUTE FUNCTION skip_if_used()";
 
 impl Deployment {
@@ -75,6 +77,13 @@ impl Deployment {
         stocklock::store::Database::open(&self.database_url, 2)
             .await
             .unwrap();
-        self.sql(sql).await;
+        // Citus takes one statement at a time, and does not pass an operator on to its workers.
+        for statement in sql.split(";\n") {
+            self.sql(statement).await;
+            if statement.contains("CREATE OPERATOR") && citus_folder().is_some() {
+                let on_workers = format!("SELECT run_command_on_workers($${statement}$$)");
+                self.sql(&on_workers).await;
+            }
+        }
     }
 }

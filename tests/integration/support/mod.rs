@@ -27,6 +27,15 @@ pub struct Deployment {
     pub redis: Redis,
     /// For a test's own queries.
     pub db: PgPool,
+    _release: Release,
+}
+
+struct Release(String);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        crate::servers::release_database(&self.0);
+    }
 }
 
 impl Deployment {
@@ -34,12 +43,29 @@ impl Deployment {
         Self::on(crate::servers::database().await).await
     }
 
+    /// On Citus, the tables are distributed.
     pub async fn on(database_url: String) -> Self {
+        let deployment = Self::undistributed(database_url).await;
+        if crate::servers::citus_folder().is_some() {
+            deployment.distribute().await;
+        }
+        deployment
+    }
+
+    /// Returns what the command prints.
+    pub async fn distribute(&self) -> String {
+        let output = self.command(&["distribute"]).output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub async fn undistributed(database_url: String) -> Self {
         let db = sqlx::postgres::PgPoolOptions::new()
             .max_connections(3)
             .connect_lazy(&database_url)
             .unwrap();
         Self {
+            _release: Release(database_url.clone()),
             database_url,
             redis: crate::servers::redis().await,
             db,
