@@ -10,16 +10,18 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use strum::EnumCount;
 
-use crate::domain::{Answer, Code, Command};
+use crate::domain::{Answer, Code, CommandKind};
 
+// A result is an error code, or one of these two.
 const OK: usize = Code::ALL.len();
 const REPLAYED: usize = OK + 1;
 
 pub struct Metrics {
     commands: Family<[(&'static str, &'static str); 2], Counter>,
     /// The family's counters by command and result, so that counting takes no lock.
-    command_counters: [[OnceLock<Counter>; REPLAYED + 1]; Command::KINDS.len()],
+    command_counters: [[OnceLock<Counter>; REPLAYED + 1]; CommandKind::COUNT],
     command_duration: Histogram,
     /// By the first digit of the status, from 1.
     responses: [Counter; 5],
@@ -85,14 +87,14 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn count_command(&self, kind: usize, answer: &Answer, took: Duration) {
+    pub fn count_command(&self, kind: CommandKind, answer: &Answer, took: Duration) {
         let (index, result) = match answer.code {
             Some(code) => (code as usize, code.name()),
             None if answer.replayed => (REPLAYED, "replayed"),
             None => (OK, "ok"),
         };
-        let labels = [("command", Command::KINDS[kind]), ("result", result)];
-        let counter = &self.command_counters[kind][index];
+        let labels = [("command", kind.into()), ("result", result)];
+        let counter = &self.command_counters[kind as usize][index];
         counter
             .get_or_init(|| self.commands.get_or_create(&labels).clone())
             .inc();

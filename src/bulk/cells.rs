@@ -9,7 +9,7 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 /// A spreadsheet that expects another separator starts a cell after each of these.
 const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
 
-fn could_run(text: &str) -> bool {
+fn looks_like_formula(text: &str) -> bool {
     text.trim_start_matches(['\'', '"', ' '])
         .starts_with(FORMULA_STARTS)
 }
@@ -18,7 +18,7 @@ fn could_run(text: &str) -> bool {
 pub fn guard(text: &str) -> String {
     let parts = text.split_inclusive(CELL_BREAKS);
     parts
-        .flat_map(|part| [if could_run(part) { "'" } else { "" }, part])
+        .flat_map(|part| [if looks_like_formula(part) { "'" } else { "" }, part])
         .collect()
 }
 
@@ -26,7 +26,9 @@ pub fn unguard(cell: &str) -> String {
     let parts = cell.trim().split_inclusive(CELL_BREAKS);
     parts
         .map(|part| {
-            let guarded = part.strip_prefix('\'').filter(|text| could_run(text));
+            let guarded = part
+                .strip_prefix('\'')
+                .filter(|text| looks_like_formula(text));
             guarded.unwrap_or(part)
         })
         .collect()

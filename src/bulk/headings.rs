@@ -3,9 +3,9 @@
 use super::columns::{COLUMNS, Column, LOCATION, SKU};
 
 /// Longer text is a cell's content, not a heading.
-const MOST_HEADING_BYTES: usize = 400;
+const HEADING_BYTES_MAX: usize = 400;
 
-const OTHER_NAMES: [(&str, &str); 8] = [
+const ALIASES: [(&str, &str); 8] = [
     ("variantsku", SKU),
     ("productsku", SKU),
     ("itemsku", SKU),
@@ -51,7 +51,7 @@ pub struct Quantity<'a> {
 
 impl Heading {
     pub fn new(text: &str) -> Self {
-        let text = Some(text.trim()).filter(|text| text.len() <= MOST_HEADING_BYTES);
+        let text = Some(text.trim()).filter(|text| text.len() <= HEADING_BYTES_MAX);
         let text = text.unwrap_or_default();
         let is_symbol = !text.contains(char::is_alphanumeric);
         let letters = text.chars().filter(|c| is_symbol || c.is_alphanumeric());
@@ -68,8 +68,8 @@ impl Heading {
     }
 
     /// The column that another system means by this heading.
-    pub fn other_name_of(&self) -> Option<&'static str> {
-        let found = OTHER_NAMES.iter().find(|(other, _)| *other == self.0);
+    pub fn alias_of(&self) -> Option<&'static str> {
+        let found = ALIASES.iter().find(|(other, _)| *other == self.0);
         found.map(|(_, name)| *name)
     }
 

@@ -12,15 +12,15 @@ use super::columns::ON_HAND;
 use super::pass::{self, Failed, Pass};
 use super::report::{Report, RowNote, refuse_unless_skipped};
 use super::sheet::{self, Row, Sheet};
-use super::{Options, accidents};
+use super::{Options, suspect_skus};
 use crate::domain::{Changes, Code, Imported, LastCount, Map, Origin, Problem, Sku, WorkingSet};
 use crate::store::load::{self, Rows};
 use crate::store::{BEGIN_WRITE, Database, Write};
 
-const LONGEST: Duration = Duration::from_secs(300);
-const MOST_ATTEMPTS: usize = 5;
-/// One snapshot, as the version of a SKU's last count must vouch for the stock row that was read.
-/// Compiling a query over a large array takes longer than running it.
+const TIMEOUT: Duration = Duration::from_secs(300);
+const ATTEMPTS_MAX: usize = 5;
+/// One snapshot, so that a SKU's stock row and its last count are from the same moment.
+/// JIT is off, as compiling a query over a large array takes longer than running it.
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off";
 
 pub async fn import(
@@ -35,7 +35,7 @@ pub async fn import(
         tokio::task::spawn_blocking(move || sheet::read(file.as_ref(), encoding, &reading));
     let Sheet { mut rows, report } = parsing.await.map_err(|_| Problem::overloaded())??;
     for row in &mut rows {
-        row.attribute(&origin, options.reason.as_ref());
+        row.set_origin(&origin, options.reason.as_ref());
     }
     // Pools come before what draws from them, and members before choices, wherever they are in the file.
     rows.sort_by_key(|row| {
@@ -47,7 +47,7 @@ pub async fn import(
     });
 
     let work = async {
-        for _ in 0..MOST_ATTEMPTS {
+        for _ in 0..ATTEMPTS_MAX {
             let mut db = database.writes.connect().await?;
             let outcome = attempt(&mut db, &rows, &options).await;
             let _ = db.close().await;
@@ -59,7 +59,7 @@ pub async fn import(
         }
         Err(Code::Overloaded.because("others kept the file's rows busy; nothing was imported"))
     };
-    tokio::time::timeout(LONGEST, work)
+    tokio::time::timeout(TIMEOUT, work)
         .await
         .map_err(|_| Problem::outcome_unknown())?
 }
@@ -72,10 +72,10 @@ async fn attempt<'a>(
     let mut rows: Vec<&Row> = rows.iter().collect();
     let mut reading = db.begin_with(BEGIN_READ).await?;
     let set = pass::load(&mut reading, &rows, Rows::Read).await?;
-    let accidents = accidents::take(&mut reading, &mut rows, &set).await?;
+    let suspects = suspect_skus::take(&mut reading, &mut rows, &set).await?;
     let mut first = pass::run(&mut reading, set, &rows, Rows::Read).await?;
     reading.rollback().await?;
-    first.faults.extend(accidents);
+    first.faults.extend(suspects);
     refuse_unless_skipped(&first.faults, options)?;
     if options.dry_run {
         return Ok(first);
@@ -103,8 +103,8 @@ async fn apply<'a>(
         return Ok(Pass::default());
     }
     let mut transaction = db.begin_with(BEGIN_WRITE).await?;
-    // An import waits for a row, and keeps those that it has. A group of orders gives up after a
-    // moment and lets go of its own, so the import always advances.
+    // An import waits for a row lock and keeps the locks that it has. A group of orders soon times
+    // out and releases its locks, so the import always makes progress.
     transaction
         .execute("SET LOCAL lock_timeout = 10000")
         .await?;

@@ -11,9 +11,9 @@ use crate::domain::{Code, Problem};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
-const HEADER_WITHIN: usize = 50;
+const HEADER_ROW_MAX: usize = 50;
 /// As many as a spreadsheet has.
-const MOST_COLUMNS: usize = 16_384;
+const COLUMNS_MAX: usize = 16_384;
 
 pub struct Layout {
     pub header: StringRecord,
@@ -74,7 +74,7 @@ fn find_header<'a>(text: &'a str, named: &[Named]) -> Result<(Records<'a>, Strin
     for separator in SEPARATORS {
         let mut records = Records::new(text.as_bytes(), separator);
         let mut record = StringRecord::new();
-        for above in 0..HEADER_WITHIN {
+        for above in 0..HEADER_ROW_MAX {
             match records.next(&mut record) {
                 Ok(Some(_)) => {}
                 outcome => {
@@ -82,7 +82,7 @@ fn find_header<'a>(text: &'a str, named: &[Named]) -> Result<(Records<'a>, Strin
                     break;
                 }
             }
-            let headings = record.iter().take(MOST_COLUMNS).map(Heading::new);
+            let headings = record.iter().take(COLUMNS_MAX).map(Heading::new);
             let known: Vec<&str> = headings.filter_map(|it| meaning(&it, named)).collect();
             let is_better = best.is_none_or(|(most, ..)| known.len() > most);
             if known.contains(&SKU) && filled(&record) > 1 && is_better {
@@ -107,8 +107,8 @@ fn find_header<'a>(text: &'a str, named: &[Named]) -> Result<(Records<'a>, Strin
     for _ in 0..=above {
         records.next(&mut header)?;
     }
-    if header.len() > MOST_COLUMNS {
-        let detail = format!("a file may have at most {MOST_COLUMNS} columns");
+    if header.len() > COLUMNS_MAX {
+        let detail = format!("a file may have at most {COLUMNS_MAX} columns");
         return Err(Code::TooLarge.because(detail));
     }
     Ok((records, header))
@@ -119,7 +119,7 @@ fn meaning(heading: &Heading, named: &[Named]) -> Option<&'static str> {
     let is_it = |(_, given): &&Named| given.as_ref().is_some_and(|(it, _)| it == heading);
     let column = named.iter().find(is_it).map(|(column, _)| *column);
     (column.or_else(|| heading.column()).map(|it| it.name))
-        .or_else(|| heading.other_name_of())
+        .or_else(|| heading.alias_of())
         .or_else(|| heading.quantity().map(|_| ON_HAND))
 }
 
@@ -158,7 +158,7 @@ impl Layout {
             .filter(|it| it.read.is_some() && is_open(it.name));
         for column in open.clone().filter(|it| it.name != ON_HAND) {
             let is_own = |it: &Heading| it.column().is_some_and(|it| it.name == column.name);
-            let is_other = |it: &Heading| it.other_name_of() == Some(column.name);
+            let is_other = |it: &Heading| it.alias_of() == Some(column.name);
             if !layout.assign(column, &layout.free(&headings, is_own))? {
                 layout.assign(column, &layout.free(&headings, is_other))?;
             }
@@ -174,7 +174,7 @@ impl Layout {
         self.columns.iter().any(|(column, _)| column.name == name)
     }
 
-    pub fn is_of_counts(&self) -> bool {
+    pub fn is_count_file(&self) -> bool {
         self.has(ON_HAND) && !self.has(TOTAL)
     }
 

@@ -1,6 +1,5 @@
 //! The stock catalogue as a CSV file, out and in.
 
-mod accidents;
 mod cells;
 mod columns;
 mod export;
@@ -14,6 +13,7 @@ mod pass;
 mod records;
 mod report;
 mod sheet;
+mod suspect_skus;
 
 pub use cells::guard;
 pub use export::export;
@@ -22,6 +22,6 @@ pub use options::Options;
 pub use report::{Report, RowNote};
 pub use sheet::encoding;
 
-/// Room for an export of the most rows. It must leave some of the room that all bodies share.
+/// Enough for an export of [`MOST_ROWS`] SKUs. It must stay below the memory that all HTTP bodies share.
 pub const MOST_BYTES: usize = 80 << 20;
 pub const MOST_ROWS: usize = 250_000;

@@ -136,7 +136,7 @@ fn choice_rows(set: &WorkingSet, results: &[(&Row, Imported)]) -> Vec<Row> {
             ..ImportRow::default()
         };
         let mut row = Row::new(first.number, choice.clone(), row);
-        row.attribute(
+        row.set_origin(
             &first.request.origin,
             first.content()?.patch.reason.as_ref(),
         );

@@ -7,7 +7,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use crate::domain::{Code, Problem};
 
 /// A record takes several times its length in memory.
-const MOST_ROW_BYTES: u64 = 4 << 20;
+const ROW_BYTES_MAX: u64 = 4 << 20;
 
 pub struct Records<'a> {
     text: &'a [u8],
@@ -36,12 +36,12 @@ impl<'a> Records<'a> {
     /// Reads the next record, and returns its row number.
     pub fn next(&mut self, record: &mut StringRecord) -> Result<Option<u64>, Problem> {
         let start = self.reader.position().byte() as usize;
-        self.reader.get_mut().set_limit(MOST_ROW_BYTES);
+        self.reader.get_mut().set_limit(ROW_BYTES_MAX);
         let outcome = self.reader.read_record(record);
         let row = self.row + 1 + self.empty_lines_at(start);
         if self.reader.get_ref().limit() == 0 {
             return Err(Code::TooLarge.because(format!(
-                "row {row} has more than {MOST_ROW_BYTES} bytes: look for a quotation mark that is never closed"
+                "row {row} has more than {ROW_BYTES_MAX} bytes: look for a quotation mark that is never closed"
             )));
         }
         if outcome.map_err(|error| Code::InvalidRequest.because(format!("row {row}: {error}")))? {

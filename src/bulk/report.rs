@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 use super::Options;
 use crate::domain::{Code, Problem, RowError, Sku};
 
-const MOST_ERRORS: usize = 100;
+const ERRORS_MAX: usize = 100;
 /// Messages quote cells, which can be of any length.
-const MOST_QUOTED_CHARS: usize = 600;
+const QUOTED_CHARS_MAX: usize = 600;
 
 /// `rows = created + updated + unchanged`, plus the entries of `skipped`.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -112,7 +112,7 @@ pub fn refuse(faults: &[Fault]) -> Result<(), Problem> {
         "nothing was imported: row {}, {}: {}{more}",
         first.row, first.column, first.detail
     ));
-    problem.facts.errors = errors.into_iter().take(MOST_ERRORS).cloned().collect();
+    problem.facts.errors = errors.into_iter().take(ERRORS_MAX).cloned().collect();
     Err(problem)
 }
 
@@ -128,7 +128,7 @@ pub fn refuse_unless_skipped(faults: &[Fault], options: &Options) -> Result<(), 
 }
 
 pub fn shorten(text: &str) -> String {
-    match text.char_indices().nth(MOST_QUOTED_CHARS) {
+    match text.char_indices().nth(QUOTED_CHARS_MAX) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
     }

@@ -29,7 +29,7 @@ impl Row {
     }
 
     /// Notes who sends it, and why.
-    pub fn attribute(&mut self, origin: &Origin, reason: Option<&Note>) {
+    pub fn set_origin(&mut self, origin: &Origin, reason: Option<&Note>) {
         self.request.origin = origin.clone();
         if let Command::Import(_, row) = &mut self.request.command {
             row.patch.reason = reason.cloned();
@@ -75,7 +75,7 @@ pub fn read(file: &[u8], encoding: &'static Encoding, options: &Options) -> Resu
         .map_err(|why| Code::InvalidRequest.in_field("counted_at", why))?;
     let (layout, mut records) = Layout::find(&text, options)?;
     let mut reader = RowReader {
-        is_of_counts: layout.is_of_counts(),
+        is_count_file: layout.is_count_file(),
         layout: &layout,
         options,
         counted_at,
@@ -117,7 +117,7 @@ pub fn read(file: &[u8], encoding: &'static Encoding, options: &Options) -> Resu
 struct RowReader<'a> {
     layout: &'a Layout,
     options: &'a Options,
-    is_of_counts: bool,
+    is_count_file: bool,
     counted_at: Option<CountedAt>,
     first_rows: Map<Sku, u64>,
     /// For each row whose SKU comes again, where it does.
@@ -138,7 +138,7 @@ impl RowReader<'_> {
         let sku = names.as_ref().ok().map(|(sku, _)| sku.clone());
         let has_quantity_fault =
             |(column, _): &CellError| column == ON_HAND || !self.layout.has(column);
-        if self.is_of_counts && values.on_hand.is_none() && !error.iter().any(has_quantity_fault) {
+        if self.is_count_file && values.on_hand.is_none() && !error.iter().any(has_quantity_fault) {
             return self.skipped.push(RowNote {
                 row: number,
                 sku,
@@ -176,7 +176,7 @@ impl RowReader<'_> {
                 continue;
             };
             let is_empty = cell.trim().is_empty();
-            if (is_empty && self.is_of_counts) || (column.name == ON_HAND && has_count) {
+            if (is_empty && self.is_count_file) || (column.name == ON_HAND && has_count) {
                 continue;
             }
             has_count |= column.name == ON_HAND;
@@ -205,7 +205,8 @@ impl RowReader<'_> {
             return Err((SKU.into(), "is empty".into()));
         }
         // Shops export a SKU of digits as `'007`, so that a spreadsheet keeps it as text.
-        let is_digits = |text: &&str| self.is_of_counts && text.bytes().all(|b| b.is_ascii_digit());
+        let is_digits =
+            |text: &&str| self.is_count_file && text.bytes().all(|b| b.is_ascii_digit());
         let text = values.sku.strip_prefix('\'').filter(is_digits);
         let sku = Sku::new(text.unwrap_or(&values.sku)).map_err(|why| (SKU.into(), why))?;
         if values.location.is_empty() {

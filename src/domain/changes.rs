@@ -55,7 +55,7 @@ pub struct Changes {
     pub stocks: Map<Sku, StockChange>,
     /// Orders that changed, each with the version that was read; 0 for a new one.
     pub orders: Map<Uuid, i32>,
-    /// Keys used up, in order. One that placed an order is that order's id.
+    /// The idempotency keys that got a receipt, in order. An order's id is also its key's id.
     pub receipts: Vec<Uuid>,
     pub customer_units: HashSet<(Label, Sku)>,
     /// The new last count of each SKU that was counted. Its stock row may not have changed.
@@ -77,7 +77,7 @@ pub struct EventLine<'a> {
     pub number: &'a str,
     /// JSON.
     pub data: &'a str,
-    /// Of the request that caused it.
+    /// From the request that caused the event.
     pub traceparent: Option<&'a str>,
 }
 

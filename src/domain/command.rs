@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use strum::{EnumCount, IntoStaticStr};
 use uuid::Uuid;
 
 use super::{
@@ -25,7 +26,7 @@ pub enum Command {
     Adjust(Sku, Adjustment),
     /// One row of an imported file.
     Import(Sku, Box<ImportRow>),
-    /// Emits the events that a SKU is owed because its pools or members changed.
+    /// Emits `stock.sold_out` and the like for a SKU whose pools or members changed.
     CheckLevel(Sku),
     Transfer(Transfer),
 }
@@ -37,17 +38,37 @@ pub enum Transition {
     Cancel,
     Ship(Shipping),
     Refund(Refund),
-    /// Ends the hold if its time has come.
+    /// Ends the hold if `expires_at` has passed.
     Expire,
     Edit(OrderEdit),
     /// Removes the order's customer, if it is this one.
     Erase(Label),
 }
 
+/// The `command` label in metrics.
+#[derive(Clone, Copy, EnumCount, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CommandKind {
+    Place,
+    Confirm,
+    Extend,
+    Cancel,
+    Ship,
+    Refund,
+    Expire,
+    Create,
+    Patch,
+    Adjust,
+    CheckLevel,
+    Edit,
+    Transfer,
+    Erase,
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub command: Command,
-    /// [`Command::Place`] needs one, as it becomes the order's id.
+    /// [`Command::Place`] needs an idempotency key, as it becomes the order's id.
     pub key: Option<IdempotencyKey>,
     pub origin: Origin,
 }
@@ -82,41 +103,22 @@ impl Command {
         )
     }
 
-    /// The names that metrics count commands under.
-    pub const KINDS: [&str; 14] = [
-        "place",
-        "confirm",
-        "extend",
-        "cancel",
-        "ship",
-        "refund",
-        "expire",
-        "create",
-        "patch",
-        "adjust",
-        "check_level",
-        "edit",
-        "transfer",
-        "erase",
-    ];
-
-    /// This command's place in [`Self::KINDS`].
-    pub fn kind(&self) -> usize {
+    pub fn kind(&self) -> CommandKind {
         match self {
-            Self::Place(_) => 0,
-            Self::Order(_, Transition::Confirm(_)) => 1,
-            Self::Order(_, Transition::Extend(_)) => 2,
-            Self::Order(_, Transition::Cancel) => 3,
-            Self::Order(_, Transition::Ship(_)) => 4,
-            Self::Order(_, Transition::Refund(_)) => 5,
-            Self::Order(_, Transition::Expire) => 6,
-            Self::Create(_) => 7,
-            Self::Patch { .. } | Self::Import(..) => 8,
-            Self::Adjust(..) => 9,
-            Self::CheckLevel(_) => 10,
-            Self::Order(_, Transition::Edit(_)) => 11,
-            Self::Transfer(_) => 12,
-            Self::Order(_, Transition::Erase(_)) => 13,
+            Self::Place(_) => CommandKind::Place,
+            Self::Order(_, Transition::Confirm(_)) => CommandKind::Confirm,
+            Self::Order(_, Transition::Extend(_)) => CommandKind::Extend,
+            Self::Order(_, Transition::Cancel) => CommandKind::Cancel,
+            Self::Order(_, Transition::Ship(_)) => CommandKind::Ship,
+            Self::Order(_, Transition::Refund(_)) => CommandKind::Refund,
+            Self::Order(_, Transition::Expire) => CommandKind::Expire,
+            Self::Create(_) => CommandKind::Create,
+            Self::Patch { .. } | Self::Import(..) => CommandKind::Patch,
+            Self::Adjust(..) => CommandKind::Adjust,
+            Self::CheckLevel(_) => CommandKind::CheckLevel,
+            Self::Order(_, Transition::Edit(_)) => CommandKind::Edit,
+            Self::Transfer(_) => CommandKind::Transfer,
+            Self::Order(_, Transition::Erase(_)) => CommandKind::Erase,
         }
     }
 
@@ -159,7 +161,7 @@ impl Command {
         }
     }
 
-    /// The SKUs that it gives pools or members.
+    /// The SKUs that get pools or members from this command.
     pub fn linking(&self) -> impl Iterator<Item = &Sku> {
         let edit = self.catalogue_edit();
         let edited = edit.and_then(|(sku, mut sources)| sources.next().map(|_| sku));
@@ -167,7 +169,7 @@ impl Command {
     }
 
     /// Whether it adds a SKU or links one to another, which no version column can guard.
-    pub fn reshapes_catalogue(&self) -> bool {
+    pub fn needs_catalogue_lock(&self) -> bool {
         matches!(self, Self::Create(_)) || self.linking().next().is_some()
     }
 

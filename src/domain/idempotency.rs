@@ -8,7 +8,7 @@ use super::{
     Success, Time, to_json,
 };
 
-const MAX_KEY_CHARS: usize = 255;
+const KEY_CHARS_MAX: usize = 255;
 
 /// An idempotency key, hashed with its client, and the request it was sent with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +26,9 @@ impl IdempotencyKey {
         key: &str,
         request: &impl serde::Serialize,
     ) -> Result<Self, Problem> {
-        if !(1..=MAX_KEY_CHARS).contains(&key.chars().count()) {
+        if !(1..=KEY_CHARS_MAX).contains(&key.chars().count()) {
             let detail =
-                format!("the idempotency key must be 1 to {MAX_KEY_CHARS} characters long");
+                format!("the idempotency key must be 1 to {KEY_CHARS_MAX} characters long");
             return Err(Code::MalformedRequest.because(detail));
         }
         let mut id = [0; 16];
@@ -46,7 +46,7 @@ impl IdempotencyKey {
     }
 }
 
-/// What became of the first request under a key.
+/// The stored result of the first request with an idempotency key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub fingerprint: i64,
@@ -55,7 +55,7 @@ pub struct Receipt {
     pub expires: bool,
 }
 
-/// The two answers of a rush are stored as the few facts that they can be rebuilt from.
+/// An order and a shortage are the most common answers, so only the facts to rebuild them are stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recorded {
     Order(Placed),
@@ -63,24 +63,19 @@ pub enum Recorded {
     Answer(Answer),
 }
 
-/// What the first answer to an order had besides its request.
+/// What is needed, besides the request, to rebuild an order's first answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placed {
     at: Time,
     /// Empty unless it had members of a choice.
     lines: Vec<Line>,
     customer_erased: bool,
-    is_of_first_release: bool,
+    is_from_0_1_0: bool,
 }
 
 impl Placed {
     /// From the order as it is now.
-    pub fn new(
-        at: Time,
-        lines: &[Line],
-        details: &OrderDetails,
-        is_of_first_release: bool,
-    ) -> Self {
+    pub fn new(at: Time, lines: &[Line], details: &OrderDetails, is_from_0_1_0: bool) -> Self {
         Self {
             at,
             lines: chosen_lines(if details.edits == 0 {
@@ -89,7 +84,7 @@ impl Placed {
                 &details.first_lines
             }),
             customer_erased: details.customer_erased,
-            is_of_first_release,
+            is_from_0_1_0,
         }
     }
 
@@ -100,7 +95,7 @@ impl Placed {
         };
         let mut order = Order::placed(id, request, lines, self.at);
         order.customer.take_if(|_| self.customer_erased);
-        let view = match self.is_of_first_release {
+        let view = match self.is_from_0_1_0 {
             true => order.view().without_later_fields(),
             false => order.view(),
         };
@@ -125,7 +120,7 @@ impl Recorded {
 }
 
 impl Receipt {
-    /// The answer to a later request under the same key. `command` is that request, if it is one.
+    /// The answer to a later request with the same idempotency key. An order needs its `command`.
     pub fn replay(&self, key: IdempotencyKey, command: Option<&Command>) -> Answer {
         self.outcome(key, command).answer()
     }

@@ -58,31 +58,29 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
     }
 }
 
-/// A list of `LEAST` to `MOST` entries. Reading stops at the first one too many.
-pub fn list<'de, const LEAST: usize, const MOST: usize, T, D>(from: D) -> Result<Vec<T>, D::Error>
+/// A list of `MIN` to `MAX` entries. Reading stops at the first one too many.
+pub fn list<'de, const MIN: usize, const MAX: usize, T, D>(from: D) -> Result<Vec<T>, D::Error>
 where
     T: Deserialize<'de>,
     D: Deserializer<'de>,
 {
-    from.deserialize_seq(Entries::<LEAST, MOST, T>(PhantomData))
+    from.deserialize_seq(Entries::<MIN, MAX, T>(PhantomData))
 }
 
 /// As [`list`], of objects.
-pub fn objects<'de, const LEAST: usize, const MOST: usize, T, D>(
-    from: D,
-) -> Result<Vec<T>, D::Error>
+pub fn objects<'de, const MIN: usize, const MAX: usize, T, D>(from: D) -> Result<Vec<T>, D::Error>
 where
     T: Deserialize<'de>,
     D: Deserializer<'de>,
 {
-    let objects = list::<LEAST, MOST, Object<T>, D>(from)?;
+    let objects = list::<MIN, MAX, Object<T>, D>(from)?;
     Ok(objects.into_iter().map(|Object(value)| value).collect())
 }
 
-struct Entries<const LEAST: usize, const MOST: usize, T>(PhantomData<T>);
+struct Entries<const MIN: usize, const MAX: usize, T>(PhantomData<T>);
 
-impl<'de, const LEAST: usize, const MOST: usize, T: Deserialize<'de>> Visitor<'de>
-    for Entries<LEAST, MOST, T>
+impl<'de, const MIN: usize, const MAX: usize, T: Deserialize<'de>> Visitor<'de>
+    for Entries<MIN, MAX, T>
 {
     type Value = Vec<T>;
 
@@ -91,24 +89,17 @@ impl<'de, const LEAST: usize, const MOST: usize, T: Deserialize<'de>> Visitor<'d
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Vec<T>, A::Error> {
-        let mut entries = Vec::with_capacity(LEAST);
-        while entries.len() <= MOST
+        let mut entries = Vec::with_capacity(MIN);
+        while entries.len() <= MAX
             && let Some(entry) = seq.next_element()?
         {
             entries.push(entry);
         }
-        if !(LEAST..=MOST).contains(&entries.len()) {
+        if !(MIN..=MAX).contains(&entries.len()) {
             return Err(de::Error::custom(format!(
-                "must have {LEAST} to {MOST} entries"
+                "must have {MIN} to {MAX} entries"
             )));
         }
         Ok(entries)
     }
-}
-
-/// Tells a field that is `null` from one that is absent.
-pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
 }

@@ -65,9 +65,9 @@ impl KeyedCommand {
     }
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NoFields {}
+pub struct NoFields {}
 
 /// A route's body, with the route's path parameter as one more field.
 macro_rules! action {

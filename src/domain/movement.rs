@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -43,16 +44,15 @@ pub struct Movement {
     pub details: Option<Box<MovementDetails>>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MovementDetails {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Arc<str>>,
     /// The rules that changed, with their new values.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub changed: Map<String, Value>,
     /// The other side of a transfer.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub other_sku: Option<Sku>,
 }
 

@@ -1,14 +1,17 @@
 //! An order and the record of what it consumed.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::json::is_default;
 use super::{Draw, Item, Label, NewOrder, Note, Sku, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[schema(as = OrderStatus)]
 pub enum Status {
     Held,
@@ -30,18 +33,11 @@ impl Status {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Held => "held",
-            Self::Confirmed => "confirmed",
-            Self::Shipped => "shipped",
-            Self::Cancelled => "cancelled",
-            Self::Expired => "expired",
-            Self::Refunded => "refunded",
-        }
+        self.into()
     }
 }
 
-/// Units of one SKU that an order took in one way, as stored.
+/// Units of one SKU that an order took, with the same pools and through the same choice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
     pub sku: Sku,
@@ -53,7 +49,7 @@ pub struct Line {
     pub draws_from: Vec<Draw>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen_for: Option<Sku>,
-    /// All that left in shipments, also if it came back.
+    /// All units that have shipped, including those that were returned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shipped: i64,
     /// The units that are both in `shipped` and in `refunded`.
@@ -83,7 +79,7 @@ impl Line {
         lines
     }
 
-    /// Adds new units to the line that took its own in the same way, or else as a line.
+    /// Adds its units to the line with the same SKU, choice and pools, or else appends it.
     pub fn add_to(self, lines: &mut Vec<Self>) {
         let is_alike =
             |line: &&mut Self| line.is_same_item(&self) && line.draws_from == self.draws_from;
@@ -155,14 +151,13 @@ pub struct RefundedUnits {
 }
 
 /// A refund that was made.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RefundRecord {
     pub refunded_at: Time,
     pub items: Vec<RefundedUnits>,
     pub restock: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restock_to: Option<Sku>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Note>,
 }
 
@@ -179,8 +174,8 @@ pub struct OrderDetails {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_as_archived: Vec<Label>,
     /// A late payment found the stock gone, so the hold cannot be paid any more.
-    #[serde(skip_serializing_if = "is_default")]
-    pub expired_for_good: bool,
+    #[serde(rename = "expired_for_good", skip_serializing_if = "is_default")]
+    pub expiry_is_final: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shipments: Vec<Shipment>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -232,7 +227,7 @@ impl Order {
         self.details.edits + 1
     }
 
-    /// Gives a paid order the status that its lines call for.
+    /// Gives a paid order the status that follows from its lines.
     pub(super) fn update_paid_status(&mut self) {
         self.status = if self.lines.iter().any(|line| line.unshipped() > 0) {
             Status::Confirmed
@@ -244,7 +239,8 @@ impl Order {
     }
 }
 
-/// `lines` as they were taken, if a request alone cannot tell them.
+/// The SKUs and quantities of `lines`, for a replay. Empty if no line is from a choice, as the
+/// request then has all of them.
 pub(super) fn chosen_lines(lines: &[Line]) -> Vec<Line> {
     if lines.iter().all(|line| line.chosen_for.is_none()) {
         return Vec::new();

@@ -1,11 +1,16 @@
-//! The bodies that clients send about orders. The rule of [`super::request`] on new fields applies.
+//! The bodies that clients send about orders.
+//!
+//! Their serialised form is a stored fingerprint: see [`super::stock_request`] before you add a field.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_with::rust::{double_option, unwrap_or_skip};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::json::{list, objects, present};
-use super::{Code, HoldSeconds, Label, MAX_LINES, Note, Problem, Quantity, Sku, Time, Total};
+use super::json::{list, objects};
+use super::{Code, HoldSeconds, LINES_MAX, Label, Note, Problem, Quantity, Sku, Time, Total};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Item {
@@ -14,17 +19,13 @@ pub struct Item {
     /// For a choice: the members to try first.
     #[serde(
         default,
-        deserialize_with = "list::<0, MAX_LINES, _, _>",
+        deserialize_with = "list::<0, LINES_MAX, _, _>",
         skip_serializing_if = "Vec::is_empty"
     )]
     #[schema(max_items = 100)]
     pub prefer: Vec<Sku>,
     /// For a choice: false if one member must fill the whole line.
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "unwrap_or_skip")]
     #[schema(nullable = false)]
     pub split: Option<bool>,
 }
@@ -110,14 +111,14 @@ pub struct OrderEdit {
     pub items: Option<Vec<Item>>,
     #[serde(
         default,
-        deserialize_with = "present",
+        with = "double_option",
         skip_serializing_if = "Option::is_none"
     )]
     #[schema(value_type = Option<Label>)]
     pub customer: Option<Option<Label>>,
     #[serde(
         default,
-        deserialize_with = "present",
+        with = "double_option",
         skip_serializing_if = "Option::is_none"
     )]
     #[schema(value_type = Option<Label>)]
@@ -179,7 +180,7 @@ pub struct Refund {
     /// and otherwise true by default.
     #[serde(
         default,
-        deserialize_with = "present",
+        deserialize_with = "unwrap_or_skip::deserialize",
         serialize_with = "true_if_absent"
     )]
     #[schema(nullable = false)]
@@ -191,13 +192,13 @@ pub struct Refund {
     pub restock_to: Option<Sku>,
 }
 
-/// As stored fingerprints have it.
+/// Release 0.1.0 wrote an absent `restock` as `true` in its fingerprints.
 fn true_if_absent<S: Serializer>(flag: &Option<bool>, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_bool(flag.unwrap_or(true))
 }
 
 fn lines<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Vec<T>, D::Error> {
-    objects::<1, MAX_LINES, _, _>(from)
+    objects::<1, LINES_MAX, _, _>(from)
 }
 
 fn some_lines<'de, T: Deserialize<'de>, D: Deserializer<'de>>(

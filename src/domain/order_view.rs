@@ -1,12 +1,14 @@
 //! An order as clients and events show it.
 
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::json::is_default;
 use super::{Code, Label, Order, RefundRecord, Shipment, Sku, Status, Time};
 
+#[skip_serializing_none]
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = OrderItem)]
 struct ItemView<'a> {
@@ -14,14 +16,12 @@ struct ItemView<'a> {
     quantity: i64,
     refunded: i64,
     /// All units that have shipped, also those that came back.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     shipped: Option<i64>,
     /// The units that shipped and were then refunded. Absent if 0.
     #[serde(skip_serializing_if = "is_default")]
     returned: i64,
     /// The choice that this SKU was taken for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     chosen_for: Option<&'a Sku>,
 }
 
@@ -61,15 +61,14 @@ pub struct OrderView<'a> {
 }
 
 /// The `data` of an order's event: the order after the change.
+#[skip_serializing_none]
 #[derive(Serialize, ToSchema)]
 pub struct OrderEvent<'a> {
     #[serde(flatten)]
     pub order: OrderView<'a>,
     /// In `order.refunded`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub refund: Option<&'a RefundRecord>,
     /// In `order.confirm_refused`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal<'a>>,
 }
 

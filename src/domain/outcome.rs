@@ -1,4 +1,4 @@
-//! What came of one request.
+//! The result of one request.
 
 use super::{Answer, Imported, Order, Problem, StockSnapshot};
 
@@ -10,14 +10,14 @@ pub enum Outcome {
     Replayed(Answer),
 }
 
-/// An order or a SKU is as the request left it, whatever later requests of the group do to it.
+/// Has a copy of the order or SKU, so later requests of the group do not change the answer.
 #[derive(Clone, Debug)]
 pub enum Success {
     Placed(Box<Order>),
     Order(Box<Order>),
     Created(Box<StockSnapshot>),
     Stock(Box<StockSnapshot>),
-    /// The SKU that gave, and the one that got.
+    /// The source and the destination.
     Transferred(Box<StockSnapshot>, Box<StockSnapshot>),
     Imported(Imported),
     /// Background work, which has nothing to show.
@@ -25,7 +25,7 @@ pub enum Success {
 }
 
 impl Outcome {
-    /// Whether it uses up its idempotency key.
+    /// Whether it is stored, so that a repeat with the same idempotency key gets it again.
     pub fn is_final(&self) -> bool {
         match self {
             Self::Succeeded(_) | Self::Replayed(_) => true,

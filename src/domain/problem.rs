@@ -1,22 +1,25 @@
 //! Why a request was refused, in the shape of RFC 9457.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use super::Sku;
 
 macro_rules! codes {
-    ($($variant:ident $name:literal $status:literal $title:literal,)*) => {
+    ($($variant:ident $status:literal $title:literal,)*) => {
         /// The stable name of an error.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
         pub enum Code { $($variant,)* }
 
         impl Code {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
+                self.into()
             }
 
             pub fn status(self) -> u16 {
@@ -31,37 +34,37 @@ macro_rules! codes {
 }
 
 codes! {
-    MalformedRequest "malformed_request" 400 "Malformed request",
-    IdempotencyKeyRequired "idempotency_key_required" 400 "Idempotency key required",
-    Unauthorized "unauthorized" 401 "Unauthorized",
-    Forbidden "forbidden" 403 "Forbidden",
-    NotFound "not_found" 404 "Not found",
-    MethodNotAllowed "method_not_allowed" 405 "Method not allowed",
-    RequestTimeout "request_timeout" 408 "Request timeout",
-    InsufficientStock "insufficient_stock" 409 "Insufficient stock",
-    LimitExceeded "limit_exceeded" 409 "Limit exceeded",
-    NotOnSale "not_on_sale" 409 "Not on sale",
-    HoldExpired "hold_expired" 409 "Hold expired",
-    InvalidState "invalid_state" 409 "Invalid state",
-    SkuExists "sku_exists" 409 "SKU exists",
-    BelowCommitted "below_committed" 409 "Below committed stock",
-    TotalChanged "total_changed" 409 "Total changed",
-    HasSales "has_sales" 409 "Has sales",
-    StaleCount "stale_count" 409 "Stale count",
-    StaleExport "stale_export" 409 "Stale export",
-    OrderChanged "order_changed" 409 "Order changed",
-    CursorExpired "cursor_expired" 410 "Cursor expired",
-    VersionMismatch "version_mismatch" 412 "Version mismatch",
-    TooLarge "too_large" 413 "Too large",
-    UnsupportedMediaType "unsupported_media_type" 415 "Unsupported media type",
-    InvalidRequest "invalid_request" 422 "Invalid request",
-    UnknownSku "unknown_sku" 422 "Unknown SKU",
-    IdempotencyKeyReused "idempotency_key_reused" 422 "Idempotency key reused",
-    Rejected "rejected" 422 "Rejected by the database",
-    InternalError "internal_error" 500 "Internal error",
-    Overloaded "overloaded" 503 "Overloaded",
-    Unavailable "unavailable" 503 "Unavailable",
-    OutcomeUnknown "outcome_unknown" 503 "Outcome unknown",
+    MalformedRequest 400 "Malformed request",
+    IdempotencyKeyRequired 400 "Idempotency key required",
+    Unauthorized 401 "Unauthorized",
+    Forbidden 403 "Forbidden",
+    NotFound 404 "Not found",
+    MethodNotAllowed 405 "Method not allowed",
+    RequestTimeout 408 "Request timeout",
+    InsufficientStock 409 "Insufficient stock",
+    LimitExceeded 409 "Limit exceeded",
+    NotOnSale 409 "Not on sale",
+    HoldExpired 409 "Hold expired",
+    InvalidState 409 "Invalid state",
+    SkuExists 409 "SKU exists",
+    BelowCommitted 409 "Below committed stock",
+    TotalChanged 409 "Total changed",
+    HasSales 409 "Has sales",
+    StaleCount 409 "Stale count",
+    StaleExport 409 "Stale export",
+    OrderChanged 409 "Order changed",
+    CursorExpired 410 "Cursor expired",
+    VersionMismatch 412 "Version mismatch",
+    TooLarge 413 "Too large",
+    UnsupportedMediaType 415 "Unsupported media type",
+    InvalidRequest 422 "Invalid request",
+    UnknownSku 422 "Unknown SKU",
+    IdempotencyKeyReused 422 "Idempotency key reused",
+    Rejected 422 "Rejected by the database",
+    InternalError 500 "Internal error",
+    Overloaded 503 "Overloaded",
+    Unavailable 503 "Unavailable",
+    OutcomeUnknown 503 "Outcome unknown",
 }
 
 impl Code {
@@ -81,7 +84,7 @@ impl Code {
         self.because(format!("{field}: {why}")).caused_by(field)
     }
 
-    /// Whether the request was sound, and the state of the stock or the order refused it.
+    /// Whether the request was valid, and the state of the stock or the order refused it.
     pub fn is_conflict(self) -> bool {
         self.status() == 409
     }
@@ -109,27 +112,21 @@ pub struct Problem {
 }
 
 /// The figures behind a refusal. Which are present depends on the code.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Facts {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sku: Option<Sku>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub requested: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub available: Option<i64>,
     /// Units on hold, which come back on sale unless they are paid for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<i64>,
     /// How far the new total is below held + sold.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<i64>,
     /// Each SKU, pool or choice that is short. The first is also in `sku` and the figures beside it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<ShortItem>,
     /// The order's revision now.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
     /// The first 100 faults of an imported file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -175,6 +172,10 @@ impl Problem {
         Code::Overloaded.because("too many requests are waiting; this one was not applied")
     }
 
+    pub fn internal_error() -> Self {
+        Code::InternalError.because("the service failed on this request; nothing was changed")
+    }
+
     pub fn outcome_unknown() -> Self {
         Code::OutcomeUnknown.because("the commit was not acknowledged; send the same request again")
     }
@@ -192,46 +193,6 @@ pub struct ShortItem {
     pub held: i64,
 }
 
-/// The facts of an `insufficient_stock`: each short SKU, and its requested, available and held units.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shortage(pub Vec<(Sku, i64, i64, i64)>);
-
-impl Shortage {
-    /// Stored refusals are replayed through this, so what it gives must never change.
-    pub fn problem(&self) -> Problem {
-        let mut problem = Code::InsufficientStock.because("");
-        if let Some((sku, requested, available, held)) = self.0.first() {
-            problem = problem.about(sku);
-            problem.detail =
-                format!("{sku} has {available} available and the order needs {requested}");
-            problem.facts.requested = Some(*requested);
-            problem.facts.available = Some(*available);
-            problem.facts.held = Some(*held);
-        }
-        let items = self.0.iter().cloned();
-        problem.facts.items = items
-            .map(|(sku, requested, available, held)| ShortItem {
-                sku,
-                requested,
-                available,
-                held,
-            })
-            .collect();
-        problem
-    }
-
-    /// The shortage that gives exactly `problem`, if there is one.
-    pub fn of(problem: &Problem) -> Option<Self> {
-        let items = problem.facts.items.iter();
-        let shortage = Self(
-            items
-                .map(|it| (it.sku.clone(), it.requested, it.available, it.held))
-                .collect(),
-        );
-        (!shortage.0.is_empty() && shortage.problem() == *problem).then_some(shortage)
-    }
-}
-
 /// The rows contradict each other, or the code has a bug. Nothing of the group may be written.
 #[derive(Debug, thiserror::Error)]
 #[error("broken invariant: {0}")]
@@ -241,6 +202,6 @@ pub struct BrokenInvariant(pub String);
 impl From<BrokenInvariant> for Problem {
     fn from(error: BrokenInvariant) -> Self {
         tracing::error!(%error, "a request failed");
-        Code::InternalError.because("the service failed on this request; nothing was changed")
+        Self::internal_error()
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{Add, Neg, Sub};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::json::is_default;
@@ -88,26 +89,21 @@ pub struct Draw {
 }
 
 /// The catalogue part of a SKU, stored as one JSON column.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Note>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_per_order: Option<Quantity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_per_customer: Option<Quantity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sale_starts_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sale_ends_at: Option<Time>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub draws_from: Vec<Draw>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub choose_from: Vec<Sku>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub low_stock_at: Option<Total>,
     #[serde(skip_serializing_if = "is_default")]
     pub archived: bool,
@@ -175,7 +171,7 @@ impl Stock {
         self.sources().next().is_some()
     }
 
-    /// Whether live orders may count for its limit. A choice has no counters that would tell.
+    /// Whether live orders may count for its limit. A choice has no counters, so assume it.
     pub fn may_have_sales(&self) -> bool {
         self.counters.committed() > 0 || self.is_choice() || self.rules.tracking.was_choice
     }

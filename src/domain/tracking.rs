@@ -9,7 +9,7 @@ use super::{Map, Sku, Stock};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tracking {
-    /// What the SKU's events last said.
+    /// The level that the SKU's latest events reported.
     #[serde(skip_serializing_if = "is_default")]
     pub level: Level,
     /// While fewer units than this are available, a change can alter the level of a SKU that
@@ -41,11 +41,11 @@ pub struct Tracking {
 pub struct LimitEpoch {
     /// The version that set the limit.
     pub version: i64,
-    /// If so, a customer without a counter may still have units, which their orders tell.
+    /// If so, a customer without a counter may still have units, which are summed from their orders.
     pub had_sales: bool,
 }
 
-/// Where `orderable` stands.
+/// `orderable`, compared with 0 and `low_stock_at`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -59,12 +59,12 @@ impl Stock {
     pub fn level(&self, stocks: &Map<Sku, Stock>) -> Level {
         match self.orderable(stocks) {
             ..=0 => Level::SoldOut,
-            units if units <= self.low_mark() => Level::Low,
+            units if units <= self.low_threshold() => Level::Low,
             _ => Level::InStock,
         }
     }
 
-    fn low_mark(&self) -> i64 {
+    fn low_threshold(&self) -> i64 {
         self.rules.low_stock_at.map_or(0, |mark| mark.get())
     }
 
@@ -79,7 +79,7 @@ impl Stock {
         let pools = draws.filter_map(|draw| Some((stocks.get(&draw.sku)?, draw.quantity.get())));
         let sources = members.map(|member| (member, 1)).chain(pools);
         sources
-            .map(|(source, each)| (source, each.saturating_mul(self.low_mark() + 1)))
+            .map(|(source, each)| (source, each.saturating_mul(self.low_threshold() + 1)))
             .filter(|(source, needed)| source.rules.tracking.watched_below < *needed)
             .map(|(source, needed)| (source.sku.clone(), needed))
             .collect()

@@ -7,7 +7,7 @@ use super::{
     Command, Label, LastCount, Map, Order, Receipt, Request, Sku, Stock, Time, Transition,
 };
 
-/// A choice with more members stands for them: a command names the choice, and not each of them.
+/// A choice with more members is one lock key: a command names the choice, and not its members.
 const NAMED_MEMBERS_MAX: usize = 16;
 
 #[derive(Clone, Debug, Default)]
@@ -33,8 +33,8 @@ pub struct WorkingSet {
 }
 
 impl WorkingSet {
-    /// The SKUs that `command` may read or change, sorted, as far as the loaded rows tell.
-    /// Loading them can name more: their pools and members.
+    /// The SKUs that `command` may read or change, sorted, according to the loaded rows.
+    /// After those SKUs are loaded, the result can also have their pools and members.
     pub fn skus_of(&self, command: &Command) -> Vec<Sku> {
         let order = command.order_id().and_then(|id| self.orders.get(&id));
         command.skus(order, &self.stocks)
@@ -119,7 +119,7 @@ impl WorkingSet {
 }
 
 impl Command {
-    /// As [`WorkingSet::skus_of`], given the command's order and whatever stock rows are at hand.
+    /// As [`WorkingSet::skus_of`], given the command's order and the stock rows that are known.
     pub fn skus(&self, order: Option<&Order>, stocks: &Map<Sku, Stock>) -> Vec<Sku> {
         let mut skus = self.named_skus(order);
         let mut sources = Vec::new();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::domain::{Map, Sku, Stock, Time};
 
 const STOCKS_MAX: usize = 200_000;
-/// How long a wrong assumption is remembered, and how long a reading of the clock is used.
+/// How long groups read first after a conflict, and how long a reading of the database's clock is used.
 const RECENT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
@@ -78,7 +78,7 @@ impl Cached {
         }
     }
 
-    /// The database's time, counted on from a recent reading. It is never ahead.
+    /// The database's time, estimated from a recent reading. It is never ahead.
     pub fn now(&self) -> Option<Time> {
         let (time, at) = self.clock?;
         let elapsed = Some(at.elapsed()).filter(|elapsed| *elapsed < RECENT)?;

@@ -43,8 +43,8 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
     let mut set = load_rows(db, &tasks, locked, cache, is_retry).await?;
     let requests = tasks.iter().map(|task| &task.request);
 
-    let knows_keys = is_retry || cache.lock().repeated_key.is_recent();
-    if knows_keys {
+    let loads_receipts = is_retry || cache.lock().repeated_key.is_recent();
+    if loads_receipts {
         let ids = Vec::from_iter(requests.clone().filter_map(|request| Some(request.key?.id)));
         set.receipts = load::receipts(db, &ids).await?;
         if !set.receipts.is_empty() {
@@ -59,14 +59,14 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
         Err(error) => return Err(error.into()),
     };
 
-    if !knows_keys {
-        // An outcome that stores no receipt would not run into the one that its key may have.
+    if !loads_receipts {
+        // The primary key finds a used idempotency key only if a receipt is inserted. Look up the rest.
         let unstored = requests
             .zip(&outcomes)
             .filter(|(_, outcome)| !outcome.is_final());
         let ids = Vec::from_iter(unstored.filter_map(|(request, _)| Some(request.key?.id)));
         if !load::receipts(db, &ids).await?.is_empty() {
-            return Err(WorkError::KeyInUse);
+            return Err(WorkError::IdempotencyKeyUsed);
         }
     }
     if !outcomes.iter().all(Outcome::is_replay) {
@@ -77,7 +77,7 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
             Ok(true) => {}
             Ok(false) => return Err(WorkError::Stale),
             Err(error) if Failure::of(&error) == Failure::Conflict => {
-                return Err(WorkError::KeyInUse);
+                return Err(WorkError::IdempotencyKeyUsed);
             }
             // An order that changed after it was planned can make a counter negative.
             Err(error) if !is_retry && Failure::of(&error) == Failure::Rejected => {
@@ -93,7 +93,7 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
     })
 }
 
-/// Locks and reads the rows of the group's keys, and parks those that another transaction holds.
+/// Locks and reads the rows of the group's lock keys. Parks those that another transaction has locked.
 async fn lock_rows(
     db: &mut PgConnection,
     call: &Call,
@@ -178,7 +178,7 @@ async fn load_rows(
         }
     };
     load::stocks_and_pools(db, &mut set.stocks, &skus, rows).await?;
-    // A choice's level events rest on all its members, so a group that may emit them locks those.
+    // A choice's level events depend on all its members, so a group that may emit them locks those.
     let is_order =
         |request: &Request| matches!(request.command, Command::Place(_) | Command::Order(..));
     if set.stocks.len() > skus.len() && requests.clone().all(is_order) {

@@ -13,13 +13,13 @@ use crate::domain::{Command, Map, Transition};
 use crate::store::orders;
 use crate::txlock::{GroupRequest, LockError, LockRequest};
 
-const PAUSE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Less than a group, so that buyers share each commit of a large sweep.
-const STEP: usize = 1_000;
+const STEP_SIZE: usize = 1_000;
 const HOLDS_MAX: i64 = 1_000_000;
-const BUSY_CHECK: Duration = Duration::from_millis(10);
+const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// Only saves instances from doing the same work; two sweeps at once are safe.
-const SWEEP_KEY: &str = "inventory-expire-holds";
+const SWEEP_LOCK_KEY: &str = "inventory-expire-holds";
 
 pub async fn run(engine: Arc<Engine>, shutdown: CancellationToken) {
     let sweeping = async {
@@ -28,9 +28,9 @@ pub async fn run(engine: Arc<Engine>, shutdown: CancellationToken) {
             waiting: Map::default(),
         };
         loop {
-            // The event sequencer reports a database that is away.
+            // The event sequencer reports a database that is down.
             let _ = sweeper.sweep().await;
-            sleep(PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
     };
     shutdown.run_until_cancelled(sweeping).await;
@@ -38,7 +38,7 @@ pub async fn run(engine: Arc<Engine>, shutdown: CancellationToken) {
 
 struct Sweeper<'a> {
     engine: &'a Engine,
-    /// Overdue holds that need a busy key. They are left out, so that all others still expire.
+    /// Overdue holds that need a busy lock key. They are left out, so that all others still expire.
     waiting: Map<Uuid, LockKey>,
 }
 
@@ -50,14 +50,14 @@ impl Sweeper<'_> {
         engine.metrics.expiry_lag.set(lag);
         self.waiting.retain(|_, key| engine.writes.is_busy(key));
         ids.retain(|id| !self.waiting.contains_key(id));
-        for ids in ids.chunks(STEP) {
+        for ids in ids.chunks(STEP_SIZE) {
             let step = async |_lease| {
                 self.expire(ids).await;
                 Ok::<_, LockError>(())
             };
             if engine
                 .locks
-                .run(LockRequest::new([SWEEP_KEY]), step)
+                .run(LockRequest::new([SWEEP_LOCK_KEY]), step)
                 .await
                 .is_err()
             {
@@ -67,7 +67,7 @@ impl Sweeper<'_> {
         Ok(())
     }
 
-    /// Returns when the holds have expired, or when one of their keys turns out to be busy.
+    /// Returns when the holds have expired, or when one of their lock keys turns out to be busy.
     async fn expire(&mut self, ids: &[Uuid]) {
         let Engine {
             planner, writes, ..
@@ -88,7 +88,7 @@ impl Sweeper<'_> {
         let keys = foldhash::HashSet::from_iter(tasks.iter().flat_map(Task::keys));
         let meets_busy_key = async {
             while !keys.iter().any(|key| writes.is_busy(key)) {
-                sleep(BUSY_CHECK).await;
+                sleep(BUSY_CHECK_INTERVAL).await;
             }
         };
         tokio::select! {

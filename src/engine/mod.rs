@@ -5,6 +5,7 @@ mod execute;
 mod expiry;
 mod levels;
 mod planner;
+mod refusals;
 mod stack;
 mod task;
 mod thread;
@@ -17,12 +18,13 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use refusals::Refusals;
 pub use thread::WriteThread;
 
 use self::planner::Planner;
 use self::stack::Stack;
 use self::task::{Task, WorkError};
-use crate::domain::{Answer, Code, IdempotencyKey, Outcome, Problem, Request};
+use crate::domain::{Answer, Code, CommandKind, IdempotencyKey, Outcome, Problem, Request};
 use crate::metrics::Metrics;
 use crate::store::Database;
 use crate::txlock::{GroupCommit, GroupError, Locks};
@@ -109,17 +111,11 @@ impl Engine {
         }
     }
 
-    /// Runs up to 1,000 requests in order, and gives their answers in that order. It fails as a
-    /// whole if there was room for none of them.
+    /// Runs up to 1,000 requests in order, and gives their answers in that order. It fails with
+    /// `overloaded` if the queue took none of them.
     pub async fn submit_all(&self, requests: Vec<Request>) -> Result<Vec<Answer>, Problem> {
-        let mut tasks = Vec::with_capacity(requests.len());
-        let planned = self.planner.plan(requests).await.into_iter();
-        let refusals = Vec::from_iter(planned.map(|task| task.map(|task| tasks.push(task)).err()));
-        let mut answers = self.run(tasks).await.into_iter();
-        let in_order = refusals
-            .into_iter()
-            .filter_map(|refusal| refusal.map(Answer::from).or_else(|| answers.next()));
-        let answers = Vec::from_iter(in_order);
+        let (tasks, refusals) = Refusals::split(self.planner.plan(requests).await);
+        let answers = Vec::from_iter(refusals.merge(self.run(tasks).await));
         let is_overloaded = |answer: &Answer| answer.code == Some(Code::Overloaded);
         if !answers.is_empty() && answers.iter().all(is_overloaded) {
             return Err(Problem::overloaded());
@@ -138,7 +134,7 @@ impl Engine {
 
     fn answer(
         &self,
-        kind: usize,
+        kind: CommandKind,
         since: Instant,
         result: Result<Outcome, GroupError<WorkError>>,
     ) -> Answer {

@@ -93,8 +93,9 @@ impl Planner {
 fn task(request: Request, order: Option<Box<Order>>, stocks: &Map<Sku, Stock>) -> Task {
     let command = &request.command;
     let mut skus = command.skus(order.as_deref(), stocks);
-    // A SKU that does not exist needs no lock, and its key would cost the group its kept lease.
-    let is_unknown = |sku: &mut Sku| !stocks.contains_key(sku) && !command.reshapes_catalogue();
+    // A SKU that does not exist needs no lock, and one more lock key would stop the group from
+    // reusing the lease of the group before it.
+    let is_unknown = |sku: &mut Sku| !stocks.contains_key(sku) && !command.needs_catalogue_lock();
     let unknown_skus = skus.extract_if(.., is_unknown).collect();
     let pools = |sku| {
         stocks

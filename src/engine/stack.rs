@@ -18,7 +18,7 @@ use crate::txlock::{
     LockLayer, Locks, NotApplied, TransactionLayer, Transactions, TxOptions,
 };
 
-/// A retry locks its rows, so it can only lose again to a request with the same idempotency key.
+/// A retry locks its rows, so it can only conflict again with a request with the same idempotency key.
 const ATTEMPTS: u32 = 4;
 
 /// What the work inside a transaction shares with the rest of the instance.
@@ -81,7 +81,7 @@ impl Stack {
                 self.metrics.version_conflicts.inc();
                 self.cache.lock().other_writer.set();
             }
-            WorkError::KeyInUse => self.cache.lock().repeated_key.set(),
+            WorkError::IdempotencyKeyUsed => self.cache.lock().repeated_key.set(),
             // The next attempt finds out which rows, and goes on without them.
             WorkError::Sql(error) if attempt == 1 && Failure::of(error) == Failure::Locked => {
                 return WorkError::RowLocked;
@@ -101,7 +101,7 @@ impl Stack {
             tracing::warn!(%error, "a group failed");
         }
         if !is_retried && blame == Blame::Server {
-            // After a failover, the rows may have a different past.
+            // After a failover, the same version may belong to a different row.
             self.cache.lock().stocks.clear();
             self.pool.discard_idle();
             sql_error(&error).inspect(|error| self.pool.note_failure(error));

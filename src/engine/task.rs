@@ -51,7 +51,7 @@ pub enum WorkError {
     #[error("a row changed after it was read")]
     Stale,
     #[error("an idempotency key may be in use")]
-    KeyInUse,
+    IdempotencyKeyUsed,
     #[error("another transaction has locked a row")]
     RowLocked,
     #[error(transparent)]
@@ -64,7 +64,7 @@ impl WorkError {
     /// Whether an attempt that reads every row first may get past it.
     pub fn is_conflict(&self) -> bool {
         match self {
-            Self::Stale | Self::KeyInUse | Self::RowLocked => true,
+            Self::Stale | Self::IdempotencyKeyUsed | Self::RowLocked => true,
             Self::Sql(error) => Failure::of(error) == Failure::Conflict,
             Self::Broken(_) => false,
         }
@@ -80,7 +80,7 @@ impl GroupRequest for Task {
         let catalogue = self
             .request
             .command
-            .reshapes_catalogue()
+            .needs_catalogue_lock()
             .then_some(LockKey::Catalogue);
         self.skus.iter().cloned().map(LockKey::Sku).chain(catalogue)
     }
@@ -121,8 +121,7 @@ impl From<GroupError<WorkError>> for Problem {
         match (&*error, sql_error(&error)) {
             (Error::Unknown(_), _) => Self::outcome_unknown(),
             (_, Some(error)) => Failure::problem(error),
-            _ if Task::blame(&error) == Blame::BadRequest => Code::InternalError
-                .because("the service failed on this request; nothing was changed"),
+            _ if Task::blame(&error) == Blame::BadRequest => Self::internal_error(),
             _ => Code::Unavailable
                 .because("the database did not take this request; nothing was changed"),
         }

@@ -1,7 +1,7 @@
 //! The write path's own thread.
 //!
 //! A group makes its round trips one after another. On the HTTP runtime, each reply would wait
-//! its turn behind hundreds of connections while Postgres sat idle.
+//! its turn behind hundreds of connections while Postgres was idle.
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;

@@ -8,12 +8,13 @@ use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use serde::Serialize;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use super::App;
 use crate::domain::{Code, Problem};
 
-const SHORTEST_KEY: usize = 16;
+const KEY_CHARS_MIN: usize = 16;
 
 /// A read key may GET these paths, and those below them. A new route is closed to it by default.
 const READABLE: [&str; 7] = [
@@ -28,8 +29,9 @@ const READABLE: [&str; 7] = [
 ];
 
 /// The kind of an API key.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Admin,
     Checkout,
@@ -39,16 +41,11 @@ pub enum Role {
 
 impl Role {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Admin => "admin",
-            Self::Checkout => "checkout",
-            Self::Read => "read",
-            Self::Metrics => "metrics",
-        }
+        self.into()
     }
 
-    /// Whether it may make a call whose handler asks for the role `asked`.
-    pub(super) fn may_call(self, asked: Self, method: &Method, path: &str) -> bool {
+    /// Whether it may make a call whose handler requires the role `required`.
+    pub(super) fn may_call(self, required: Self, method: &Method, path: &str) -> bool {
         let reads = |root: &str| {
             let rest = path.strip_prefix(root);
             matches!(*method, Method::GET | Method::HEAD)
@@ -56,7 +53,7 @@ impl Role {
         };
         match self {
             Self::Admin => true,
-            Self::Checkout => asked == Self::Checkout,
+            Self::Checkout => required == Self::Checkout,
             Self::Read => READABLE.into_iter().any(reads),
             Self::Metrics => reads("/metrics"),
         }
@@ -100,8 +97,8 @@ impl ApiKeys {
                 let (name, key) = entry.split_once(':').unwrap_or((role.name(), entry));
                 let (name, key) = (name.trim(), key.trim());
                 let hash = blake3::hash(key.as_bytes());
-                if key.chars().count() < SHORTEST_KEY {
-                    bail!("{place} is shorter than {SHORTEST_KEY} characters");
+                if key.chars().count() < KEY_CHARS_MIN {
+                    bail!("{place} is shorter than {KEY_CHARS_MIN} characters");
                 } else if name.is_empty() {
                     bail!("{place} has an empty client name before its colon");
                 } else if keys.iter().any(|(earlier, _)| *earlier == hash) {
@@ -133,7 +130,7 @@ impl ApiKeys {
     }
 }
 
-fn authorize(parts: &Parts, app: &App, asked: Role) -> Result<Client, Problem> {
+fn authorize(parts: &Parts, app: &App, required: Role) -> Result<Client, Problem> {
     let client = match &app.access {
         Access::Open => Client {
             name: "admin".into(),
@@ -143,10 +140,13 @@ fn authorize(parts: &Parts, app: &App, asked: Role) -> Result<Client, Problem> {
             Code::Unauthorized.because("send a valid API key as `Authorization: Bearer <key>`")
         })?,
     };
-    if client.role.may_call(asked, &parts.method, parts.uri.path()) {
+    if client
+        .role
+        .may_call(required, &parts.method, parts.uri.path())
+    {
         return Ok(client);
     }
-    Err(Code::Forbidden.because(match asked {
+    Err(Code::Forbidden.because(match required {
         Role::Checkout => "this call needs a checkout key or an admin key",
         _ => "this call needs an admin key",
     }))

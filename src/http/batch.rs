@@ -14,9 +14,10 @@ use super::{App, Role, Routes, State, write};
 use crate::domain::{
     self, Answer, Command, KeyedCommand, KeyedOrder, OrderView, Problem, StockView,
 };
+use crate::engine::Refusals;
 
-const MOST_ENTRIES: usize = 1_000;
-const MOST_BYTES: usize = 8 << 20;
+const ENTRIES_MAX: usize = 1_000;
+const BYTES_MAX: usize = 8 << 20;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -32,7 +33,7 @@ pub fn routes() -> Routes {
 ]})))]
 struct Batch<'a> {
     /// Parsed one by one, so that a bad order fails alone.
-    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ENTRIES, _, _>")]
+    #[serde(borrow, deserialize_with = "domain::list::<1, ENTRIES_MAX, _, _>")]
     #[schema(value_type = Vec<KeyedOrder>, min_items = 1, max_items = 1000)]
     orders: Vec<&'a RawValue>,
 }
@@ -45,7 +46,7 @@ struct Batch<'a> {
 ]})))]
 struct Commands<'a> {
     /// Parsed one by one, so that a bad command fails alone.
-    #[serde(borrow, deserialize_with = "domain::list::<1, MOST_ENTRIES, _, _>")]
+    #[serde(borrow, deserialize_with = "domain::list::<1, ENTRIES_MAX, _, _>")]
     #[schema(value_type = Vec<KeyedCommand>, min_items = 1, max_items = 1000)]
     commands: Vec<&'a RawValue>,
 }
@@ -80,7 +81,7 @@ enum ResultBody<'a> {
 
 /// Place up to 1,000 orders
 ///
-/// Each order has its own key and its own result, the same as if they were sent one by one.
+/// Each order has its own idempotency key and its own result, the same as if they were sent one by one.
 #[utoipa::path(post, path = "/v1/orders/batch", tag = "orders", security(("api_key" = ["checkout"])),
     request_body = Batch,
     responses((status = 200, description = "One result per order, in order", body = BatchResults)))]
@@ -89,10 +90,8 @@ async fn place_batch(
     Checkout(client): Checkout,
     request: Request,
 ) -> Result<Answer, Problem> {
-    let body = read_json(request, MOST_BYTES).await?;
-    let _turn = app.batches.enter().await?;
-    let Batch { orders } = domain::parse(body.as_ref())?;
-    run_all(&app, &client, &orders, |json| {
+    let entries: ParseEntries = |body| Ok(domain::parse::<Batch>(body)?.orders);
+    run_all(&app, &client, request, entries, |json| {
         let (key, new) = domain::parse::<KeyedOrder>(json)?.split()?;
         Ok((key, Command::Place(new)))
     })
@@ -101,7 +100,7 @@ async fn place_batch(
 
 /// Run up to 1,000 commands
 ///
-/// Each command has its own key and its own result, the same as if it were sent to its own route.
+/// Each command has its own idempotency key and its own result, the same as if it were sent to its own route.
 /// `ship`, `refund` and `adjust` need an admin key.
 #[utoipa::path(post, path = "/v1/commands", tag = "orders", security(("api_key" = ["checkout"])),
     request_body = Commands,
@@ -111,37 +110,35 @@ async fn run_commands(
     Checkout(client): Checkout,
     request: Request,
 ) -> Result<Answer, Problem> {
-    let body = read_json(request, MOST_BYTES).await?;
-    let _turn = app.batches.enter().await?;
-    let Commands { commands } = domain::parse(body.as_ref())?;
-    run_all(&app, &client, &commands, |json| {
+    let entries: ParseEntries = |body| Ok(domain::parse::<Commands>(body)?.commands);
+    run_all(&app, &client, request, entries, |json| {
         domain::parse::<KeyedCommand>(json)?.split(client.role == Role::Admin)
     })
     .await
 }
 
+type ParseEntries = fn(&[u8]) -> Result<Vec<&RawValue>, Problem>;
+
 /// `parse` gives an entry's idempotency key and command.
 async fn run_all(
     app: &App,
     client: &Client,
-    entries: &[&RawValue],
+    request: Request,
+    entries: ParseEntries,
     parse: impl Fn(&[u8]) -> Result<(String, Command), Problem>,
 ) -> Result<Answer, Problem> {
-    let mut requests = Vec::with_capacity(entries.len());
+    let body = read_json(request, BYTES_MAX).await?;
+    let _permit = app.batches.enter().await?;
+    let entries = entries(body.as_ref())?;
     let parsed = entries.iter().map(|entry| {
         let (key, command) = parse(entry.get().as_bytes())?;
         write::request(app, client, Some(key), command)
     });
-    let refusals: Vec<Option<Problem>> = parsed
-        .map(|request| request.map(|request| requests.push(request)).err())
-        .collect();
-    let mut answers = app.engine.submit_all(requests).await?.into_iter();
+    let (requests, refusals) = Refusals::split(parsed);
+    let answers = app.engine.submit_all(requests).await?;
 
     let mut json = String::from(r#"{"results":["#);
-    for answer in refusals
-        .into_iter()
-        .filter_map(|refusal| refusal.map(Answer::from).or_else(|| answers.next()))
-    {
+    for answer in refusals.merge(answers) {
         let replayed = if answer.replayed {
             r#","replayed":true"#
         } else {

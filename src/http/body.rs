@@ -16,17 +16,17 @@ use crate::domain::{Code, Problem};
 const BODY_WAIT: Duration = Duration::from_secs(10);
 const DISCARD_WAIT: Duration = Duration::from_millis(500);
 /// A large body gets one more second for each of these.
-const SLOWEST_BYTES_PER_SECOND: usize = 256 << 10;
-/// A body up to this size is always taken.
+const BYTES_PER_SECOND_MIN: usize = 256 << 10;
+/// A body up to this size is always accepted.
 const SMALL_BYTES: usize = 16 << 10;
 
-/// Bytes of larger bodies. Only what has arrived counts, so a stalled upload takes little.
-static ROOM: Semaphore = Semaphore::const_new(96 << 20);
+/// The bytes that all larger bodies may use together. Only what has arrived counts, so a stalled upload takes little.
+static MEMORY_BUDGET: Semaphore = Semaphore::const_new(96 << 20);
 
 #[derive(Default)]
 pub struct Body {
     bytes: Vec<u8>,
-    room: Option<SemaphorePermit<'static>>,
+    permit: Option<SemaphorePermit<'static>>,
 }
 
 impl AsRef<[u8]> for Body {
@@ -35,18 +35,18 @@ impl AsRef<[u8]> for Body {
     }
 }
 
-pub async fn read_body(request: Request, most_bytes: usize) -> Result<Body, Problem> {
-    let awaits_permission = request.headers().contains_key(EXPECT);
+pub async fn read_body(request: Request, bytes_max: usize) -> Result<Body, Problem> {
+    let expects_continue = request.headers().contains_key(EXPECT);
     let declared = request.body().size_hint().lower();
     let mut chunks = request.into_body().into_data_stream();
-    let refusal = if declared > most_bytes as u64 {
-        if awaits_permission {
-            return Err(too_large(most_bytes));
+    let refusal = if declared > bytes_max as u64 {
+        if expects_continue {
+            return Err(too_large(bytes_max));
         }
-        too_large(most_bytes)
+        too_large(bytes_max)
     } else {
-        let wait = BODY_WAIT + Duration::from_secs((most_bytes / SLOWEST_BYTES_PER_SECOND) as u64);
-        match timeout(wait, collect(&mut chunks, most_bytes)).await {
+        let wait = BODY_WAIT + Duration::from_secs((bytes_max / BYTES_PER_SECOND_MIN) as u64);
+        match timeout(wait, collect(&mut chunks, bytes_max)).await {
             Ok(Ok(body)) => return Ok(body),
             Ok(Err(refusal)) => refusal,
             Err(_) => return Err(Code::RequestTimeout.because("the body did not arrive in time")),
@@ -58,20 +58,20 @@ pub async fn read_body(request: Request, most_bytes: usize) -> Result<Body, Prob
     Err(refusal)
 }
 
-async fn collect(chunks: &mut BodyDataStream, most_bytes: usize) -> Result<Body, Problem> {
+async fn collect(chunks: &mut BodyDataStream, bytes_max: usize) -> Result<Body, Problem> {
     let mut body = Body::default();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Code::MalformedRequest.because("the body was cut short"))?;
         let length = body.bytes.len() + chunk.len();
-        if length > most_bytes {
-            return Err(too_large(most_bytes));
+        if length > bytes_max {
+            return Err(too_large(bytes_max));
         }
         if length > SMALL_BYTES {
-            let more = ROOM.try_acquire_many(chunk.len() as u32);
+            let more = MEMORY_BUDGET.try_acquire_many(chunk.len() as u32);
             let more = more.map_err(|_| Problem::overloaded())?;
-            match &mut body.room {
-                Some(room) => room.merge(more),
-                None => body.room = Some(more),
+            match &mut body.permit {
+                Some(permit) => permit.merge(more),
+                None => body.permit = Some(more),
             }
         }
         body.bytes.extend_from_slice(&chunk);
@@ -79,8 +79,8 @@ async fn collect(chunks: &mut BodyDataStream, most_bytes: usize) -> Result<Body,
     Ok(body)
 }
 
-fn too_large(most_bytes: usize) -> Problem {
-    Code::TooLarge.because(format!("the body may have at most {most_bytes} bytes"))
+fn too_large(bytes_max: usize) -> Problem {
+    Code::TooLarge.because(format!("the body may have at most {bytes_max} bytes"))
 }
 
 /// The media type in lower case, and the text of its parameters.
@@ -95,11 +95,11 @@ pub fn content_type(headers: &HeaderMap) -> (String, &str) {
 
 /// A body that is JSON by its type, or else empty. It is the call's whole input: a parameter
 /// such as `?dry_run=true` must not be ignored.
-pub async fn read_json(request: Request, most_bytes: usize) -> Result<Body, Problem> {
+pub async fn read_json(request: Request, bytes_max: usize) -> Result<Body, Problem> {
     let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
     let (media_type, _) = content_type(request.headers());
     let is_json = media_type == "application/json" || media_type.ends_with("+json");
-    let body = read_body(request, most_bytes).await?;
+    let body = read_body(request, bytes_max).await?;
     if has_query {
         return Err(Code::InvalidRequest.because("this call takes no query parameter"));
     }

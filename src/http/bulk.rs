@@ -52,7 +52,7 @@ async fn import_stock(
         .find_map(|parameter| parameter.trim().strip_prefix("charset="));
     let encoding = bulk::encoding(charset.map(|charset| charset.trim_matches('"')))?;
     let file = read_body(request, bulk::MOST_BYTES).await?;
-    let _turn = app.imports.enter().await?;
+    let _permit = app.imports.enter().await?;
     let report = bulk::import(
         &app.engine.database,
         file,
@@ -93,7 +93,7 @@ async fn export_stock(
         ..Filter::default()
     };
     let mut pages = bulk::export(app.engine.database.reads.clone(), filter).boxed();
-    // Until the first page, a failure can still be told as a problem; later it cuts the response.
+    // Until the first page, a failure can still be an error response; later it aborts the body.
     let first = pages.next().await.transpose()?;
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8"),

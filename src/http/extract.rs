@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::body::read_json;
 use crate::domain::{self, Code, Problem, Sku};
 
-/// Above 100 lines of the longest SKUs with every character escaped.
-const MOST_JSON_BYTES: usize = 256 << 10;
+/// Enough for 100 lines of the longest SKUs with every character escaped.
+const JSON_BYTES_MAX: usize = 256 << 10;
 
 pub struct Json<T>(pub T);
 
@@ -17,7 +17,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        domain::parse(read_json(request, MOST_JSON_BYTES).await?.as_ref()).map(Self)
+        domain::parse(read_json(request, JSON_BYTES_MAX).await?.as_ref()).map(Self)
     }
 }
 
@@ -28,7 +28,7 @@ impl<T: DeserializeOwned + Default, S: Sync> FromRequest<S> for OptionalJson<T> 
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let body = read_json(request, MOST_JSON_BYTES).await?;
+        let body = read_json(request, JSON_BYTES_MAX).await?;
         Ok(Self(if body.as_ref().is_empty() {
             T::default()
         } else {
@@ -52,7 +52,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// The route's one path parameter. A value that cannot be one names nothing, so it is a 404.
+/// The route's one path parameter. No resource can have an invalid id, so that is a 404.
 pub struct Id<T>(pub T);
 
 pub type SkuPath = Id<Sku>;

@@ -1,4 +1,6 @@
-//! What every request passes before the router: a request id, its trace, the `dev` guard and a count.
+//! Middleware around the router: request id, tracing, the host check of `dev`, and response metrics.
+
+mod trace;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -13,22 +15,14 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 use tracing::{Instrument, Span};
 
+pub use trace::traceparent;
+
+use self::trace::{TRACE, valid_traceparent};
 use super::{Access, App};
 use crate::domain::Code;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-const LONGEST_REQUEST_ID: usize = 128;
-
-tokio::task_local! {
-    /// Set only while a request that has one is handled.
-    static TRACE: Arc<str>;
-}
-
-/// The `traceparent` of the request that is being handled.
-pub fn traceparent() -> Option<Arc<str>> {
-    TRACE.try_with(Arc::clone).ok()
-}
+const REQUEST_ID_BYTES_MAX: usize = 128;
 
 pub async fn handle(app: Arc<App>, router: Router, request: Request<Incoming>) -> Response {
     let id = request_id(request.headers());
@@ -68,39 +62,16 @@ fn span(id: &HeaderValue, traceparent: Option<&str>, request: &Request<Incoming>
     tracing::error_span!("request", id = &*id, traceparent, %method, path)
 }
 
-/// As W3C Trace Context says, an invalid header is ignored, and so is the tail of a later version.
-fn valid_traceparent(headers: &HeaderMap) -> Option<&str> {
-    let text = headers.get(TRACEPARENT)?.to_str().ok()?;
-    let (known, tail) = text.split_at_checked(55)?;
-    let [version, trace, parent, flags] = Vec::from_iter(known.split('-'))[..] else {
-        return None;
-    };
-    let is_hex = |field: &str, length| {
-        field.len() == length
-            && field
-                .bytes()
-                .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    let is_id = |field: &str, length| is_hex(field, length) && field.bytes().any(|it| it != b'0');
-    let is_valid = is_hex(version, 2)
-        && version != "ff"
-        && is_id(trace, 32)
-        && is_id(parent, 16)
-        && is_hex(flags, 2)
-        && (tail.is_empty() || version != "00" && tail.starts_with('-'));
-    is_valid.then_some(known)
-}
-
 fn request_id(headers: &HeaderMap) -> HeaderValue {
     let given = headers
         .get(REQUEST_ID)
-        .filter(|id| (1..=LONGEST_REQUEST_ID).contains(&id.len()));
+        .filter(|id| (1..=REQUEST_ID_BYTES_MAX).contains(&id.len()));
     given
         .cloned()
         .unwrap_or_else(|| rand::random::<u64>().into())
 }
 
-/// `dev` has no key, so a web page must not reach it, whether across origins or by DNS rebinding.
+/// `dev` needs no API key, so a web page must not reach it, whether across origins or by DNS rebinding.
 fn is_local(headers: &HeaderMap) -> bool {
     let Some(host) = headers
         .get(HOST)

@@ -1,4 +1,4 @@
-//! Bounds how many calls of a costly kind are under way.
+//! A concurrency limit for expensive calls, with a limit on the wait.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,22 +8,22 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::domain::Problem;
 
 pub struct Gate {
-    places: Arc<Semaphore>,
-    longest_wait: Duration,
+    permits: Arc<Semaphore>,
+    wait_max: Duration,
 }
 
 impl Gate {
-    pub fn new(places: usize, longest_wait_seconds: u64) -> Self {
+    pub fn new(permits: usize, wait_seconds_max: u64) -> Self {
         Self {
-            places: Semaphore::new(places).into(),
-            longest_wait: Duration::from_secs(longest_wait_seconds),
+            permits: Semaphore::new(permits).into(),
+            wait_max: Duration::from_secs(wait_seconds_max),
         }
     }
 
     pub async fn enter(&self) -> Result<OwnedSemaphorePermit, Problem> {
-        let place =
-            tokio::time::timeout(self.longest_wait, self.places.clone().acquire_owned()).await;
-        place
+        let permit =
+            tokio::time::timeout(self.wait_max, self.permits.clone().acquire_owned()).await;
+        permit
             .ok()
             .and_then(Result::ok)
             .ok_or_else(Problem::overloaded)

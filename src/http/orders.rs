@@ -2,7 +2,6 @@
 
 mod erase;
 
-use serde::Deserialize;
 use utoipa_axum::routes;
 
 use super::auth::{Admin, Checkout};
@@ -10,8 +9,8 @@ use super::extract::{Id, Json, OptionalJson, OrderPath};
 use super::write::{OptionalKey, RequiredKey, submit};
 use super::{Role, Routes, State};
 use crate::domain::{
-    Answer, Command, Confirmation, Extension, NewOrder, OrderEdit, OrderView, Problem, Refund,
-    Shipping, Transition,
+    Answer, Command, Confirmation, Extension, NewOrder, NoFields, OrderEdit, OrderView, Problem,
+    Refund, Shipping, Transition,
 };
 
 pub fn routes() -> Routes {
@@ -71,8 +70,8 @@ async fn edit_order(
 
 /// Confirm a held order
 ///
-/// After expiry it takes the stock again if stock, limits and pause allow; if not, the answer is
-/// `hold_expired` for good. Each refused payment emits one `order.confirm_refused`.
+/// After expiry it takes the stock again if stock, limits and pause allow; if not, this and every
+/// later confirm gets `hold_expired`. Each refused payment emits one `order.confirm_refused`.
 #[utoipa::path(post, path = "/v1/orders/{id}/confirm", tag = "orders", security(("api_key" = ["checkout"])),
     params(("id" = Uuid, Path), OptionalKey), request_body = Option<Confirmation>,
     responses((status = 200, description = "The order", body = OrderView)))]
@@ -111,10 +110,6 @@ async fn extend_order(
     )
     .await
 }
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoFields {}
 
 /// Cancel an unpaid order
 ///

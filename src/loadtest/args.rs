@@ -70,7 +70,8 @@ pub struct Args {
 }
 
 /// What the buyers do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Scenario {
     /// Each buyer orders one unit of one hot SKU
     SellOut,
@@ -82,10 +83,4 @@ pub enum Scenario {
     Holds,
     /// Each buyer sends the same order 5 times at once, on different connections
     RetryStorm,
-}
-
-impl std::fmt::Display for Scenario {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |name| f.write_str(name.get_name()))
-    }
 }

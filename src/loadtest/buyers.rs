@@ -1,4 +1,4 @@
-//! The crowd: sends each buyer's requests and writes the answers into the ledger.
+//! Sends each buyer's requests and writes the answers into the ledger.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,7 +17,7 @@ use super::ledger::{Ledger, Outcome};
 use super::service::Service;
 use super::workload::{Intent, Workload};
 
-/// How many keys are sent once more after the run.
+/// How many idempotency keys are sent once more after the run.
 const RESENT_KEYS: u64 = 200;
 
 const NOT_IN_IDS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -25,9 +25,9 @@ const NOT_IN_IDS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 pub struct Buyers {
     workload: Arc<Workload>,
     ledger: Mutex<Ledger>,
-    patience: Duration,
+    retry_timeout: Duration,
     progress: ProgressBar,
-    give_up: CancellationToken,
+    stop: CancellationToken,
 }
 
 /// The fields that matter, of an order or a problem.
@@ -47,9 +47,9 @@ impl Buyers {
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
         Self {
             ledger: Mutex::new(Ledger::new(workload.buyers)),
-            patience: Duration::from_secs(args.patience),
+            retry_timeout: Duration::from_secs(args.patience),
             progress: ProgressBar::new(workload.buyers).with_style(style),
-            give_up: CancellationToken::new(),
+            stop: CancellationToken::new(),
             workload,
         }
     }
@@ -59,7 +59,7 @@ impl Buyers {
     }
 
     /// The measured part of the test. `rate` is in buyers per second.
-    pub async fn rush(
+    pub async fn run(
         self: &Arc<Self>,
         service: &Service,
         rate: Option<u32>,
@@ -67,7 +67,7 @@ impl Buyers {
         let copies = self.workload.copies();
         let plan = Plan {
             rate: rate.map(|rate| f64::from(rate) * copies as f64),
-            stop: self.give_up.clone(),
+            stop: self.stop.clone(),
             ..service.plan(self.workload.buyers * copies)
         };
         let stats = drive_visits(&plan, self.clone()).await;
@@ -75,17 +75,14 @@ impl Buyers {
         stats
     }
 
-    /// Sends an even sample of the orders again, to see whether their keys are remembered.
+    /// Sends an even sample of the orders again, to see whether their idempotency keys are remembered.
     pub async fn resend_some(&self, service: &Service) -> anyhow::Result<()> {
         let (workload, count) = (self.workload.clone(), self.workload.buyers.min(RESENT_KEYS));
         let buyers: Vec<_> = (0..count).map(|n| n * workload.buyers / count).collect();
         let calls = buyers
             .iter()
             .map(|&buyer| workload.order(buyer, &workload.cart(buyer)));
-        for (&buyer, answer) in buyers
-            .iter()
-            .zip(service.settle_all(calls.collect()).await?)
-        {
+        for (&buyer, answer) in buyers.iter().zip(service.send_all(calls.collect()).await?) {
             self.record(buyer, &answer)?;
         }
         Ok(())
@@ -94,7 +91,7 @@ impl Buyers {
     async fn shop(&self, buyer: u64, client: &mut Client) -> anyhow::Result<()> {
         let cart = self.workload.cart(buyer);
         let answer = client
-            .settle(&self.workload.order(buyer, &cart), self.patience)
+            .send_with_retries(&self.workload.order(buyer, &cart), self.retry_timeout)
             .await?;
         let Some(id) = self.record(buyer, &answer)? else {
             return Ok(());
@@ -106,7 +103,7 @@ impl Buyers {
         };
         let id = utf8_percent_encode(&id, NOT_IN_IDS);
         let call = Call::post(format!("/v1/orders/{id}/{step}"), "");
-        let answer = client.settle(&call, self.patience).await?;
+        let answer = client.send_with_retries(&call, self.retry_timeout).await?;
         ensure!(answer.status == StatusCode::OK, "{call} answered {answer}");
         Ok(())
     }
@@ -131,7 +128,7 @@ impl Visitor for Buyers {
             self.ledger()
                 .failure
                 .get_or_insert_with(|| format!("{error:#}"));
-            self.give_up.cancel();
+            self.stop.cancel();
         }
         if number.is_multiple_of(copies) {
             self.progress.inc(1);

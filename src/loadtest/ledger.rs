@@ -23,7 +23,7 @@ pub struct Ledger {
     /// Answers to a key that had been answered before.
     pub repeats: u64,
     /// Those of them that differed from the first.
-    pub contradictions: u64,
+    pub different_answers: u64,
     /// Why the run was cut short.
     pub failure: Option<String>,
 }
@@ -42,7 +42,7 @@ impl Ledger {
         Self {
             outcomes: vec![None; buyers as usize],
             repeats: 0,
-            contradictions: 0,
+            different_answers: 0,
             failure: None,
         }
     }
@@ -51,7 +51,7 @@ impl Ledger {
         match &mut self.outcomes[buyer as usize] {
             Some(first) => {
                 self.repeats += 1;
-                self.contradictions += u64::from(*first != outcome);
+                self.different_answers += u64::from(*first != outcome);
             }
             unanswered => *unanswered = Some(outcome),
         }

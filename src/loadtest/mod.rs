@@ -2,11 +2,11 @@
 
 mod args;
 mod buyers;
+mod checks;
 pub mod driver;
 mod ledger;
 mod report;
 mod service;
-mod verdict;
 mod workload;
 
 use std::fs::File;
@@ -26,7 +26,7 @@ use workload::Workload;
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let workload = Arc::new(Workload::new(&args)?);
     let service = Service::new(&args)?;
-    // Found out now, rather than after a long run.
+    // Fail now, rather than after a long run.
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
     if let Some(path) = &args.html {
         check_writable(path).with_context(|| cannot_write(path))?;
@@ -38,8 +38,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     service.create_skus(&workload).await?;
     let buyers = Arc::new(Buyers::new(workload.clone(), &args));
-    let stats = buyers.rush(&service, args.rate).await?;
-    let checks = verdict::judge(&service, &workload, &buyers).await;
+    let stats = buyers.run(&service, args.rate).await?;
+    let checks = checks::run_all(&service, &workload, &buyers).await;
     let report = Report::new(&args, &service, &workload, &buyers.ledger(), &stats, checks);
 
     let mut text = Vec::new();

@@ -1,4 +1,4 @@
-//! The unmeasured requests before and after the rush.
+//! The requests before and after the measured run: set-up and checks.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,7 +19,7 @@ const AUDIT_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Service {
     pub targets: Vec<Target>,
-    pub patience: Duration,
+    pub retry_timeout: Duration,
     connections: usize,
 }
 
@@ -72,7 +72,7 @@ impl Service {
         );
         Ok(Self {
             targets,
-            patience: Duration::from_secs(args.patience),
+            retry_timeout: Duration::from_secs(args.patience),
             connections,
         })
     }
@@ -83,14 +83,14 @@ impl Service {
             .min(visits.try_into().unwrap_or(usize::MAX));
         let plan = Plan::new(self.targets.clone(), connections, Limit::Count(visits));
         Plan {
-            timeout: self.patience,
+            timeout: self.retry_timeout,
             ..plan
         }
     }
 
     pub async fn check_reachable(&self) -> anyhow::Result<()> {
         for target in &self.targets {
-            ask(target, "/healthz", self.patience)
+            ask(target, "/healthz", self.retry_timeout)
                 .await
                 .with_context(|| {
                     format!("cannot reach {target}. Start the service with `stocklock dev`, or pass --url")
@@ -101,7 +101,7 @@ impl Service {
 
     pub async fn check_no_webhooks(&self) -> anyhow::Result<()> {
         let target = self.targets.first().context("no URL")?;
-        let answer = ask(target, "/v1/webhooks?limit=1", self.patience).await?;
+        let answer = ask(target, "/v1/webhooks?limit=1", self.retry_timeout).await?;
         check_key(&answer)?;
         if answer.status == StatusCode::NOT_FOUND {
             return Ok(());
@@ -120,7 +120,7 @@ impl Service {
             let body = json!({"sku": sku, "name": "Load test", "total": workload.stock});
             Call::post("/v1/stock", body.to_string()).key(format!("create-{sku}"))
         });
-        for answer in self.settle_all(calls.collect()).await? {
+        for answer in self.send_all(calls.collect()).await? {
             check_key(&answer)?;
             ensure!(
                 answer.status == StatusCode::CREATED,
@@ -133,7 +133,7 @@ impl Service {
     /// Indexed by SKU number.
     pub async fn counters(&self, workload: &Workload) -> anyhow::Result<Vec<Counters>> {
         let calls = (0..workload.skus).map(|n| Call::get(format!("/v1/stock/{}", workload.sku(n))));
-        let answers = self.settle_all(calls.collect()).await?;
+        let answers = self.send_all(calls.collect()).await?;
         answers
             .iter()
             .map(|answer| parse("GET /v1/stock/{sku}", answer))
@@ -149,39 +149,38 @@ impl Service {
     }
 
     /// The final answer to each call, in order.
-    pub async fn settle_all(&self, calls: Vec<Call>) -> anyhow::Result<Vec<Answer>> {
+    pub async fn send_all(&self, calls: Vec<Call>) -> anyhow::Result<Vec<Answer>> {
         let plan = self.plan(calls.len() as u64);
-        let errands = Arc::new(Errands {
+        let list = Arc::new(CallList {
             answers: calls.iter().map(|_| OnceLock::new()).collect(),
             calls,
-            patience: self.patience,
-            give_up: plan.stop.clone(),
+            retry_timeout: self.retry_timeout,
+            stop: plan.stop.clone(),
         });
-        drive_visits(&plan, errands.clone()).await?;
-        let errands = Arc::into_inner(errands).context("a request is still in flight")?;
+        drive_visits(&plan, list.clone()).await?;
+        let list = Arc::into_inner(list).context("a request is still in flight")?;
         // Calls are skipped only after a failure, which is among the answers.
-        errands
-            .answers
+        list.answers
             .into_iter()
             .filter_map(OnceLock::into_inner)
             .collect()
     }
 }
 
-struct Errands {
+struct CallList {
     calls: Vec<Call>,
     answers: Vec<OnceLock<anyhow::Result<Answer>>>,
-    patience: Duration,
-    give_up: CancellationToken,
+    retry_timeout: Duration,
+    stop: CancellationToken,
 }
 
-impl Visitor for Errands {
+impl Visitor for CallList {
     async fn visit(&self, number: u64, client: &mut Client) {
         let result = client
-            .settle(&self.calls[number as usize], self.patience)
+            .send_with_retries(&self.calls[number as usize], self.retry_timeout)
             .await;
         if result.is_err() {
-            self.give_up.cancel();
+            self.stop.cancel();
         }
         // A copy, because the body would pin its connection's whole read buffer.
         let result = result.map(|answer| Answer {

@@ -12,10 +12,10 @@ use super::driver::Call;
 use super::{Args, Scenario};
 
 /// The ledger keeps 17 bytes for each buyer.
-const MOST_BUYERS: u64 = 50_000_000;
+const BUYERS_MAX: u64 = 50_000_000;
 
 pub struct Workload {
-    /// Starts every SKU and key, so that a run touches nothing but its own.
+    /// The prefix of every SKU and idempotency key, so that a run touches only its own data.
     pub name: String,
     pub skus: u32,
     pub stock: u32,
@@ -60,8 +60,8 @@ impl Workload {
             .buyers
             .map_or(2 * u64::from(stock) * u64::from(skus), u64::from);
         ensure!(
-            buyers <= MOST_BUYERS,
-            "{buyers} buyers are too many: set --buyers to {MOST_BUYERS} or fewer"
+            buyers <= BUYERS_MAX,
+            "{buyers} buyers are too many: set --buyers to {BUYERS_MAX} or fewer"
         );
         let popularity = Zipf::new(skus.into(), args.skew)
             .ok()

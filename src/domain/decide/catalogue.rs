@@ -37,7 +37,7 @@ impl Decider<'_> {
         patch: &StockPatch,
         if_match: Option<&[ETag]>,
     ) -> Decided<Success> {
-        let stock = self.existing(sku)?.clone();
+        let stock = self.stock_in_path(sku)?.clone();
         if let Some(allowed) = if_match {
             let current = self.snapshot(sku)?.etag();
             if !allowed.iter().any(|tag| tag.matches(current)) {
@@ -89,7 +89,7 @@ impl Decider<'_> {
         })
     }
 
-    /// Tells whether that changed anything.
+    /// Returns whether anything changed.
     pub(super) fn apply_edit(&mut self, sku: &Sku, edit: Edit, cause: Cause) -> Decided<bool> {
         let changes =
             edit.rules.is_some() || edit.delta != 0 || !self.rows.stocks.contains_key(sku);
@@ -116,8 +116,8 @@ impl Decider<'_> {
         }
     }
 
-    /// The SKU that a request's path names.
-    pub(super) fn existing(&self, sku: &Sku) -> Result<&Stock, Problem> {
+    /// A SKU that the request's path names: 404 if it does not exist.
+    pub(super) fn stock_in_path(&self, sku: &Sku) -> Result<&Stock, Problem> {
         self.rows
             .stocks
             .get(sku)
@@ -153,7 +153,8 @@ fn patched(stock: &Stock, patch: &StockPatch, cause: Cause) -> Rules {
         tracking: old.tracking,
     };
     rules.tracking.was_choice |= stock.is_choice() && rules.choose_from.is_empty();
-    // An operator who pauses takes the pause over. A file may only be repeating an export.
+    // A count must not end a pause that an operator set. An unchanged `paused` in an imported file
+    // is not such a pause, as it may come from an export.
     if rules.paused != old.paused || (patch.paused.is_some() && cause == Cause::Edited) {
         rules.tracking.paused_by_count = false;
     }

@@ -1,4 +1,4 @@
-//! Which members fill a line on a choice: the first that can alone, or else each in turn.
+//! Which members fill a line on a choice: the first that has enough, or else several in order.
 
 use super::sale::{Buyer, line_of};
 use super::taken::Taken;
@@ -19,13 +19,13 @@ pub struct Unfilled {
 /// The members that a line gets, and how many units of each.
 type Picks<'a> = Vec<(&'a Stock, i64)>;
 
-/// One try at one line.
+/// Picks the members for one line.
 struct Picker<'a> {
     decider: &'a Decider<'a>,
     buyer: &'a Buyer<'a>,
     /// What the order takes of each SKU and pool so far.
     taken: Map<Sku, i64>,
-    heeds_limits: bool,
+    applies_limits: bool,
 }
 
 impl Decider<'_> {
@@ -40,21 +40,21 @@ impl Decider<'_> {
         for (choice, item) in items {
             let wanted = item.quantity.get();
             let members = self.members_with_stock(choice, item, buyer);
-            let pick = |heeds_limits| {
+            let pick = |applies_limits| {
                 let taken = Taken::of(lines, |line| line.quantity).units.into_iter();
                 let taken = taken.map(|units| (units.sku, units.quantity)).collect();
                 Picker {
                     decider: self,
                     buyer,
                     taken,
-                    heeds_limits,
+                    applies_limits,
                 }
                 .pick(&members, item)
             };
             let units_of = |picks: &Picks| picks.iter().map(|(_, units)| units).sum::<i64>();
             let mut picks = pick(true)?;
             if units_of(&picks) < wanted {
-                // If only limits were in the way, the check of these lines names one.
+                // If only a limit prevented it, `check_fits` then reports that limit.
                 picks = pick(false)?;
             }
             if units_of(&picks) < wanted {
@@ -156,7 +156,7 @@ impl Picker<'_> {
 
     fn room_in(&self, stock: &Stock) -> Decided<i64> {
         let mut room = self.buyer.available(stock);
-        if self.heeds_limits {
+        if self.applies_limits {
             let limits = self
                 .decider
                 .limits(stock, self.buyer)?

@@ -14,20 +14,20 @@ const CLOCK_SKEW_SECONDS: i64 = 5;
 #[derive(Clone, Copy)]
 pub struct CheckedCount {
     at: Time,
-    /// The total that it stands for now.
+    /// The SKU's new total.
     total: i64,
 }
 
 pub enum Counted {
     Changed,
     Unchanged,
-    /// The shelf holds less than was promised. The total stays, and the SKU is paused.
+    /// The count is below the held and sold units. The total stays, and the SKU is paused.
     Short(Problem),
 }
 
 impl Decider<'_> {
     pub(super) fn adjust(&mut self, sku: &Sku, adjustment: &Adjustment) -> Decided<Success> {
-        let (stock, reason) = (self.existing(sku)?, adjustment.reason.clone());
+        let (stock, reason) = (self.stock_in_path(sku)?, adjustment.reason.clone());
         if adjustment.shipped_at_count.is_some() {
             let why = "is no longer taken; send counted_at, the time of the count";
             return Err(Code::InvalidRequest
@@ -105,7 +105,7 @@ impl Decider<'_> {
             .get(sku)
             .filter(|_| time < self.rows.now);
         let pending = change.into_iter().flat_map(|change| {
-            // A SKU's first total says what was there, as a count does. Nothing arrived.
+            // A SKU's first total is like a count: no units entered the shelf.
             change.movements.iter().skip(change.before.is_none().into())
         });
         let moved = pending.filter(|movement| movement.cause != Cause::Counted);

@@ -76,28 +76,29 @@ impl Decider<'_> {
         let mut fixed = Vec::from_iter(lines.iter().map(|line| line.quantity - line.unshipped()));
         let mut free = Vec::from_iter(lines.iter().map(Line::unshipped));
         let mut missing = Vec::from_iter(items.iter().map(|item| item.quantity.get()));
-        let places = |matches: &dyn Fn(&Line) -> bool| {
-            Vec::from_iter((0..lines.len()).filter(|place| matches(&lines[*place])))
+        let positions = |matches: &dyn Fn(&Line) -> bool| {
+            Vec::from_iter((0..lines.len()).filter(|position| matches(&lines[*position])))
         };
-        let of_choice = |sku: &Sku| places(&|line| line.chosen_for.as_ref() == Some(sku));
-        let mut claim = |places: &[usize], units: i64, may_keep_a_part: bool| {
-            let units = take_from(&mut fixed, places, units);
-            match may_keep_a_part || units <= places.iter().map(|place| free[*place]).sum() {
-                true => take_from(&mut free, places, units),
+        let of_choice = |sku: &Sku| positions(&|line| line.chosen_for.as_ref() == Some(sku));
+        let mut claim = |positions: &[usize], units: i64, may_keep_a_part: bool| {
+            let units = take_from(&mut fixed, positions, units);
+            match may_keep_a_part || units <= positions.iter().map(|position| free[*position]).sum()
+            {
+                true => take_from(&mut free, positions, units),
                 false => units,
             }
         };
 
         for (item, missing) in items.iter().zip(&mut missing) {
-            check_prefer(self.known(&item.sku)?, item)?;
-            let plain = places(&|line| line.sku == item.sku && line.chosen_for.is_none());
+            check_prefer(self.stock_in_body(&item.sku)?, item)?;
+            let plain = positions(&|line| line.sku == item.sku && line.chosen_for.is_none());
             *missing = claim(&plain, *missing, true);
         }
         for (index, item) in items.iter().enumerate() {
             let mut chosen = of_choice(&item.sku);
             // A member that another item names is left to that item, if possible.
-            chosen.sort_by_cached_key(|place| {
-                let sku = &lines[*place].sku;
+            chosen.sort_by_cached_key(|position| {
+                let sku = &lines[*position].sku;
                 let is_named = items
                     .iter()
                     .zip(&missing)
@@ -108,7 +109,7 @@ impl Decider<'_> {
             missing[index] = claim(&chosen, missing[index], item.may_split());
         }
         for (item, missing) in items.iter().zip(&mut missing) {
-            *missing = claim(&places(&|line| line.sku == item.sku), *missing, true);
+            *missing = claim(&positions(&|line| line.sku == item.sku), *missing, true);
         }
 
         let mut kept = Vec::with_capacity(lines.len());
@@ -132,11 +133,11 @@ impl Decider<'_> {
                 quantity: Quantity::try_from(units).map_err(broken)?,
                 ..item.clone()
             };
-            // More of the same comes from the same warehouse, if it can.
-            let members = &self.known(&item.sku)?.rules.choose_from;
+            // Prefer the members that the order already has, such as the same warehouse.
+            let members = &self.stock_in_body(&item.sku)?.rules.choose_from;
             let earlier = of_choice(&item.sku)
                 .into_iter()
-                .map(|place| &lines[place].sku);
+                .map(|position| &lines[position].sku);
             item.prefer.extend(
                 earlier
                     .take(EARLIER_MEMBERS_MAX)
@@ -149,7 +150,7 @@ impl Decider<'_> {
     }
 }
 
-/// Bounds the work for an order of many seats, which have no second unit anyway.
+/// How many of an order's earlier members an edit prefers. It bounds the work for an order of many seats.
 const EARLIER_MEMBERS_MAX: usize = 16;
 
 fn check_editable(order: &Order, edit: &OrderEdit) -> Result<(), Problem> {

@@ -24,7 +24,7 @@ pub enum Imported {
     Updated,
     /// No stock row changed. The time of a count may still be in `Changes::counts`.
     Unchanged,
-    /// The count is below what is promised, so the SKU is paused. The rest of the row is applied.
+    /// The count is below the held and sold units, so the SKU is paused. The rest of the row is applied.
     Short {
         shortfall: i64,
     },
@@ -58,7 +58,7 @@ impl Decider<'_> {
             Some(choice) => self.check_joins(sku, choice)?,
             None => false,
         };
-        // The row asks for the pause, so no count may lift it. An export may only be repeating it.
+        // The row asks for the pause, so no count may end it, unless the row only repeats an export.
         let is_deliberate = count.is_some() || row.exported_version.is_none();
         if is_deliberate && patch.paused == Some(true) && rules.tracking.paused_by_count {
             let rules = edit.rules.get_or_insert_with(|| Rules::clone(&stock.rules));
@@ -109,7 +109,7 @@ impl Decider<'_> {
         Ok(patch)
     }
 
-    /// Tells whether `member` is still to be added to `choice`.
+    /// Returns whether `member` is still to be added to `choice`.
     fn check_joins(&mut self, member: &Sku, choice: &Sku) -> Result<bool, Problem> {
         let Some(stock) = self.rows.stocks.get(choice).cloned() else {
             return Ok(true);

@@ -9,8 +9,11 @@ use crate::domain::{EventType, Level, Sku, Success};
 
 impl Decider<'_> {
     pub(super) fn check_level(&mut self, sku: &Sku) -> Decided<Success> {
-        for (source, needed) in self.existing(sku)?.unwatched_sources(&self.rows.stocks) {
-            self.track(&source, |tracking| {
+        for (source, needed) in self
+            .stock_in_path(sku)?
+            .unwatched_sources(&self.rows.stocks)
+        {
+            self.update_tracking(&source, |tracking| {
                 tracking.watched_below = needed.max(tracking.watched_below);
             })?;
         }
@@ -32,6 +35,6 @@ impl Decider<'_> {
         } else if old == Level::SoldOut || new == Level::InStock {
             self.emit_stock(sku, EventType::StockBackInStock)?;
         }
-        self.track(sku, |tracking| tracking.level = new)
+        self.update_tracking(sku, |tracking| tracking.level = new)
     }
 }

@@ -5,9 +5,10 @@
 use foldhash::HashSet;
 
 use super::Decider;
-use crate::domain::{Code, Draw, MAX_LINES, MAX_MEMBERS, Map, Problem, Rules, Sku, Stock};
+use crate::domain::{Code, Draw, LINES_MAX, MEMBERS_MAX, Map, Problem, Rules, Sku, Stock};
 
-/// How many SKUs draw from each pool, and choose from each member. An import asks often.
+/// How many SKUs draw from each pool, and choose from each member. Kept, as an import
+/// needs it for many rows.
 #[derive(Default)]
 pub struct Links {
     pools: Map<Sku, i64>,
@@ -44,7 +45,7 @@ impl Decider<'_> {
         let sku = &stock.sku;
         let invalid = |why: String| Err(Code::InvalidRequest.in_field(FIELD, why));
         let pools = draws.iter().map(|draw| &draw.sku);
-        for pool in self.check_sources(FIELD, sku, pools, MAX_LINES)? {
+        for pool in self.check_sources(FIELD, sku, pools, LINES_MAX)? {
             if pool.has_sources() {
                 let pool = &pool.sku;
                 return invalid(format!(
@@ -62,7 +63,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn check_members(&mut self, stock: &Stock, members: &[Sku]) -> Result<(), Problem> {
-        self.check_sources("choose_from", &stock.sku, members.iter(), MAX_MEMBERS)?;
+        self.check_sources("choose_from", &stock.sku, members.iter(), MEMBERS_MAX)?;
         if members.is_empty() {
             return Ok(());
         }
@@ -89,11 +90,11 @@ impl Decider<'_> {
         field: &'static str,
         sku: &Sku,
         sources: impl ExactSizeIterator<Item = &'a Sku>,
-        most: usize,
+        max: usize,
     ) -> Result<Vec<&Stock>, Problem> {
         let invalid = |why: String| Err(Code::InvalidRequest.in_field(field, why));
-        if sources.len() > most {
-            return invalid(format!("must have at most {most} entries"));
+        if sources.len() > max {
+            return invalid(format!("must have at most {max} entries"));
         }
         let (mut seen, mut rows) = (HashSet::default(), Vec::new());
         for source in sources {
@@ -104,7 +105,7 @@ impl Decider<'_> {
                 return invalid(format!("{source} is named twice"));
             }
             let row = self
-                .known(source)
+                .stock_in_body(source)
                 .map_err(|problem| problem.caused_by(field))?;
             if row.is_choice() {
                 return invalid(format!(

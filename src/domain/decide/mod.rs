@@ -53,7 +53,7 @@ pub fn decide<'a>(
     let mut outcomes = Vec::with_capacity(count);
     for request in requests {
         decider.origin = &request.origin;
-        outcomes.push(decider.decide_once_per_key(request)?);
+        outcomes.push(decider.replay_or_decide(request)?);
     }
     Ok(Decision {
         outcomes,
@@ -63,10 +63,10 @@ pub fn decide<'a>(
 
 struct Decider<'a> {
     rows: &'a mut WorkingSet,
-    /// Of the request that is being decided.
+    /// The origin of the request that is being decided.
     origin: &'a Origin,
     changes: Changes,
-    /// Made when a catalogue edit first asks.
+    /// Built when a catalogue edit first needs it.
     links: Option<links::Links>,
     counts_recorded: usize,
 }
@@ -90,7 +90,7 @@ fn broken(what: String) -> Error {
 }
 
 impl Decider<'_> {
-    fn decide_once_per_key(&mut self, request: &Request) -> Result<Outcome, BrokenInvariant> {
+    fn replay_or_decide(&mut self, request: &Request) -> Result<Outcome, BrokenInvariant> {
         if let Some(key) = request.key
             && let Some(receipt) = self.rows.receipts.get(&key.id)
         {

@@ -10,8 +10,8 @@ use crate::domain::{
     Units,
 };
 
-/// Past this many, a refused payment still gets an event, but so does each repeat of it.
-const REMEMBERED_REFUSALS: usize = 100;
+/// An order remembers this many. A further refused payment emits an event on every repeat.
+const REFUSED_PAYMENTS_MAX: usize = 100;
 
 impl Decider<'_> {
     pub(super) fn confirm(
@@ -46,7 +46,7 @@ impl Decider<'_> {
         }
         order.status = Status::Confirmed;
         order.expires_at = None;
-        self.step(order, EventType::OrderConfirmed, Cause::Confirmed, per_unit)
+        self.emit_and_move(order, EventType::OrderConfirmed, Cause::Confirmed, per_unit)
     }
 
     /// What a new payment does to each unit, if the order can take it.
@@ -56,12 +56,12 @@ impl Decider<'_> {
         confirmation: &Confirmation,
     ) -> Decided<Counters> {
         let (details, payment) = (&order.details, confirmation.payment_reference.as_ref());
-        // A refused payment may be refunded by now, so its refusal stands.
+        // The shop may have refunded a refused payment, so it must stay refused.
         let refusal = if order.status == Status::Cancelled {
             wrong_state(order, "confirmed")
         } else if details.payment_reference.is_some() {
             Code::InvalidState.because("the order is paid by another payment")
-        } else if details.expired_for_good {
+        } else if details.expiry_is_final {
             Code::HoldExpired.because("the hold expired and its payment was refused")
         } else if payment.is_some_and(|payment| details.refused_as_archived.contains(payment)) {
             Code::NotOnSale.because("this payment was refused while a SKU was archived")
@@ -70,7 +70,7 @@ impl Decider<'_> {
         } else {
             return match order.status {
                 Status::Held => self.check_not_archived(order).map(|()| SELL - HOLD),
-                Status::Expired => self.take_again(order).map(|()| SELL),
+                Status::Expired => self.retake_expired_stock(order).map(|()| SELL),
                 _ => Ok(Counters::default()),
             };
         };
@@ -86,8 +86,8 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// The same SKUs, also where they are members of a choice, from today's pools.
-    fn take_again(&mut self, order: &mut Order) -> Decided<()> {
+    /// Takes the same SKUs again, with their current pools. Members of a choice are not chosen again.
+    fn retake_expired_stock(&mut self, order: &mut Order) -> Decided<()> {
         let mut lines = order.lines.clone();
         for line in &mut lines {
             line.draws_from = self.loaded(&line.sku)?.rules.draws_from.clone();
@@ -122,14 +122,14 @@ impl Decider<'_> {
             .refused_payments
             .iter()
             .all(|earlier| earlier.as_ref() != payment);
-        if is_first && details.refused_payments.len() < REMEMBERED_REFUSALS {
+        if is_first && details.refused_payments.len() < REFUSED_PAYMENTS_MAX {
             details.refused_payments.push(payment.cloned());
         }
         let as_archived = &mut details.refused_as_archived;
         let is_now_final = match (code, payment) {
-            (Code::HoldExpired, _) => !std::mem::replace(&mut details.expired_for_good, true),
+            (Code::HoldExpired, _) => !std::mem::replace(&mut details.expiry_is_final, true),
             (Code::NotOnSale, Some(payment))
-                if !as_archived.contains(payment) && as_archived.len() < REMEMBERED_REFUSALS =>
+                if !as_archived.contains(payment) && as_archived.len() < REFUSED_PAYMENTS_MAX =>
             {
                 as_archived.push(payment.clone());
                 true

@@ -48,7 +48,7 @@ impl Decider<'_> {
             .emit(event, subject, order.events.into(), data, traceparent);
     }
 
-    /// Has `order` written, with or without an event.
+    /// Marks `order` to be written, with or without an event.
     pub(super) fn mark_changed(&mut self, order: &mut Order) {
         self.changes.orders.entry(order.id).or_insert(order.version);
         order.version += 1;
@@ -83,10 +83,10 @@ impl Decider<'_> {
             let is_limited = rules.max_per_customer.is_some();
             if !is_limited && rules.tracking.limit_epoch.is_some() {
                 // The limit was removed by hand, and the counters miss this movement.
-                self.track(sku, |tracking| tracking.limit_epoch = None)?;
+                self.update_tracking(sku, |tracking| tracking.limit_epoch = None)?;
             }
             if change.shipped < 0 {
-                self.track(sku, |tracking| tracking.had_returns = true)?;
+                self.update_tracking(sku, |tracking| tracking.had_returns = true)?;
             }
             if let Some(customer) = &order.customer {
                 self.add_customer_units(customer, sku, change.committed(), is_limited)?;
@@ -102,7 +102,7 @@ impl Decider<'_> {
                 self.name_in_ledger(sku, order, cause)?;
             }
         }
-        // Only now have the pools moved too.
+        // Levels come last, as they depend on the pools.
         taken
             .units
             .iter()
@@ -145,7 +145,7 @@ impl Decider<'_> {
     fn count_without_movement(&mut self, customer: &Label, sku: &Sku, units: i64) -> Decided<()> {
         let is_limited = self.loaded(sku)?.rules.max_per_customer.is_some();
         self.add_customer_units(customer, sku, units, is_limited)?;
-        self.track(sku, |tracking| match is_limited {
+        self.update_tracking(sku, |tracking| match is_limited {
             true => tracking.counter_changes += i64::from(units != 0),
             // In case the limit was removed by hand.
             false => tracking.limit_epoch = None,
@@ -220,14 +220,18 @@ impl Decider<'_> {
         self.apply_movement(sku, movement)?;
         if is_new {
             let level = self.loaded(sku)?.level(&self.rows.stocks);
-            self.track(sku, |tracking| tracking.level = level)?;
+            self.update_tracking(sku, |tracking| tracking.level = level)?;
             return self.emit_stock(sku, EventType::StockCreated);
         }
         self.emit_stock(sku, EventType::StockChanged)?;
         self.emit_level(sku)
     }
 
-    pub(super) fn track(&mut self, sku: &Sku, change: impl FnOnce(&mut Tracking)) -> Decided<()> {
+    pub(super) fn update_tracking(
+        &mut self,
+        sku: &Sku,
+        change: impl FnOnce(&mut Tracking),
+    ) -> Decided<()> {
         let old = &self.loaded(sku)?.rules;
         let mut tracking = old.tracking;
         change(&mut tracking);
@@ -243,7 +247,7 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Notes how `sku` was read, before its first change.
+    /// The change of `sku`. The first call saves the row as it was read.
     fn stock_change(&mut self, sku: &Sku) -> &mut StockChange {
         self.changes
             .stocks

@@ -10,8 +10,8 @@ use crate::domain::{
     Status, Total, Units,
 };
 
-/// The events and the ledger have them all.
-const LISTED_REFUNDS: usize = 100;
+/// An order lists only its latest refunds. The events and the ledger have all of them.
+const LISTED_REFUNDS_MAX: usize = 100;
 
 /// The units of each line that are not refunded, or those that a refund takes.
 struct Parts {
@@ -25,7 +25,7 @@ impl Decider<'_> {
             return Err(wrong_state(order, "refunded").into());
         }
         let Parts { unshipped, shipped } = refunded_parts(order, refund.items.as_deref())?;
-        let restock = says_restock(refund, shipped.iter().any(|units| *units > 0))?;
+        let restock = resolve_restock(refund, shipped.iter().any(|units| *units > 0))?;
         let target = refund.restock_to.as_ref();
         let stays = |line: &Line| restock && target.is_none_or(|target| *target == line.sku);
         let all = order.lines.iter().zip(unshipped.iter().zip(&shipped));
@@ -34,7 +34,7 @@ impl Decider<'_> {
             .map(|(_, (a, b))| a + b)
             .sum();
         if let Some(target) = target {
-            self.check_can_gain(target, leaving, "restock_to")?;
+            self.check_can_add_units(target, leaving, "restock_to")?;
         }
 
         let mut items: Vec<RefundedUnits> = Vec::new();
@@ -62,7 +62,7 @@ impl Decider<'_> {
             restock_to: refund.restock_to.clone(),
             reason: refund.reason.clone(),
         };
-        if order.details.refunds.len() >= LISTED_REFUNDS {
+        if order.details.refunds.len() >= LISTED_REFUNDS_MAX {
             order.details.refunds.remove(0);
         }
         order.details.refunds.push(record.clone());
@@ -93,7 +93,7 @@ impl Decider<'_> {
     }
 }
 
-fn says_restock(refund: &Refund, has_shipped_units: bool) -> Result<bool, Problem> {
+fn resolve_restock(refund: &Refund, has_shipped_units: bool) -> Result<bool, Problem> {
     let why = match (refund.restock, &refund.restock_to) {
         (Some(false), Some(_)) => "cannot be false together with restock_to",
         (None, None) if has_shipped_units => {
@@ -128,7 +128,7 @@ fn refunded_parts(order: &Order, items: Option<&[RefundItem]>) -> Result<Parts, 
     named.sort_by_key(|(item, _)| item.shipped.is_none());
 
     let mut left = all();
-    for (item, places) in named {
+    for (item, positions) in named {
         let (sku, quantity) = (&item.sku, item.quantity.get());
         let too_many = |which: &str, wanted: i64, missing: i64| {
             let detail = format!(
@@ -146,17 +146,17 @@ fn refunded_parts(order: &Order, items: Option<&[RefundItem]>) -> Result<Parts, 
                 too_many(
                     " unshipped",
                     unshipped,
-                    take_from(&mut left.unshipped, &places, unshipped),
+                    take_from(&mut left.unshipped, &positions, unshipped),
                 )?;
                 too_many(
                     " shipped",
                     shipped,
-                    take_from(&mut left.shipped, &places, shipped),
+                    take_from(&mut left.shipped, &positions, shipped),
                 )?;
             }
             None => {
-                let rest = take_from(&mut left.unshipped, &places, quantity);
-                too_many("", quantity, take_from(&mut left.shipped, &places, rest))?;
+                let rest = take_from(&mut left.unshipped, &positions, quantity);
+                too_many("", quantity, take_from(&mut left.shipped, &positions, rest))?;
             }
         }
     }

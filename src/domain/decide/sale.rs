@@ -14,20 +14,20 @@ use crate::domain::{
     Sku, Status, Stock, Success, Units,
 };
 
-/// Who takes stock, and on what terms.
+/// The customer of an order, and what changes the checks for an edit or a late payment.
 #[derive(Default)]
 pub struct Buyer<'a> {
     pub customer: Option<&'a Label>,
     /// A late payment is for an order that was placed inside the window.
     pub ignores_window: bool,
     /// In an edit: what the order has of each SKU already.
-    pub own: Map<Sku, Own>,
+    pub own: Map<Sku, OwnUnits>,
     /// In an edit: the customer's counters do not include the order yet.
     pub is_new_customer: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Own {
+pub struct OwnUnits {
     /// What counts for the SKU's limits before the edit.
     pub before: i64,
     /// The part of that which stays.
@@ -37,7 +37,7 @@ pub struct Own {
 }
 
 impl Buyer<'_> {
-    pub fn own(&self, sku: &Sku) -> Own {
+    pub fn own(&self, sku: &Sku) -> OwnUnits {
         self.own.get(sku).copied().unwrap_or_default()
     }
 
@@ -77,7 +77,7 @@ impl Decider<'_> {
     pub(super) fn fill(&self, items: &[Item], buyer: &Buyer) -> Decided<(Vec<Line>, Taken)> {
         let (mut lines, mut on_choices) = (Vec::with_capacity(items.len()), Vec::new());
         for item in items {
-            let stock = self.known(&item.sku)?;
+            let stock = self.stock_in_body(&item.sku)?;
             check_prefer(stock, item)?;
             match stock.is_choice() {
                 true => on_choices.push((stock, item)),
@@ -108,10 +108,10 @@ impl Decider<'_> {
             sum_by_sku(&mut taken.choices);
         }
         for Units { sku, .. } in taken.all() {
-            check_customer_named(self.known(sku)?, buyer.customer)?;
+            check_customer_named(self.stock_in_body(sku)?, buyer.customer)?;
         }
         for Units { sku, .. } in taken.all() {
-            self.check_on_sale(self.known(sku)?, buyer)?;
+            self.check_on_sale(self.stock_in_body(sku)?, buyer)?;
         }
         if let Some(line) = unfilled.iter().find(|line| !line.has_member_on_sale) {
             let choice = &line.wanted.sku;
@@ -119,7 +119,7 @@ impl Decider<'_> {
             return Err(Code::NotOnSale.because(detail).about(choice).into());
         }
         for Units { sku, quantity } in taken.all() {
-            self.check_limits(self.known(sku)?, *quantity, buyer)?;
+            self.check_limits(self.stock_in_body(sku)?, *quantity, buyer)?;
         }
 
         let mut short = Vec::new();
@@ -128,7 +128,7 @@ impl Decider<'_> {
             short.push((sku.clone(), kept + wanted, kept + available, held));
         };
         for Units { sku, quantity } in &taken.units {
-            let stock = self.known(sku)?;
+            let stock = self.stock_in_body(sku)?;
             if *quantity > buyer.available(stock) {
                 add_short(sku, *quantity, buyer.available(stock), stock.counters.held);
             }
@@ -138,7 +138,7 @@ impl Decider<'_> {
         } in &unfilled
         {
             let held = self
-                .known(&wanted.sku)?
+                .stock_in_body(&wanted.sku)?
                 .shown_counters(&self.rows.stocks)
                 .held;
             add_short(&wanted.sku, wanted.quantity, *available, held);
@@ -149,7 +149,8 @@ impl Decider<'_> {
         }
     }
 
-    pub(super) fn known(&self, sku: &Sku) -> Result<&Stock, Problem> {
+    /// A SKU that the request's body names: 422 `unknown_sku` if it does not exist.
+    pub(super) fn stock_in_body(&self, sku: &Sku) -> Result<&Stock, Problem> {
         let unknown = || {
             Code::UnknownSku
                 .because(format!("there is no SKU {sku}"))
@@ -223,7 +224,7 @@ impl Decider<'_> {
     }
 }
 
-/// New units of `stock`, with today's pools.
+/// New units of `stock`, with its current pools.
 pub fn line_of(stock: &Stock, quantity: i64) -> Line {
     Line {
         draws_from: stock.rules.draws_from.clone(),

@@ -9,7 +9,7 @@ use crate::domain::{
     Units,
 };
 
-/// An order lists them all, so that a repeat of any is known.
+/// An order keeps all its shipments, so that it recognises a repeat of any of them.
 const SHIPMENTS_MAX: usize = 1_000;
 
 impl Decider<'_> {
@@ -89,19 +89,19 @@ fn is_repeat(order: &Order, shipping: &Shipping) -> Result<bool, Problem> {
 
 /// Whether `items` could have made `shipment`.
 fn has_items(order: &Order, shipment: &Shipment, items: &[ShipItem]) -> bool {
-    let places = Map::from_iter(
+    let positions = Map::from_iter(
         shipment
             .items
             .iter()
             .enumerate()
-            .map(|(place, it)| (&it.sku, place)),
+            .map(|(position, it)| (&it.sku, position)),
     );
     let mut left = Vec::from_iter(shipment.items.iter().map(|item| item.quantity));
     let is_covered = members_first(order, items, |item| &item.sku)
         .into_iter()
         .all(|item| {
             let named = order.lines.iter().filter(|line| line.is_named(&item.sku));
-            let named = Vec::from_iter(named.filter_map(|line| places.get(&line.sku).copied()));
+            let named = Vec::from_iter(named.filter_map(|line| positions.get(&line.sku).copied()));
             take_from(&mut left, &named, item.quantity.get()) == 0
         });
     is_covered && left.iter().all(|units| *units == 0)
@@ -123,21 +123,22 @@ fn left_after(order: &Order, items: &[ShipItem], mut left: Vec<i64>) -> Result<V
     Ok(left)
 }
 
-/// An item that names a choice can do with any of its lines, so it comes last.
+/// An item that names a choice can use any of its lines, so it comes last.
 pub fn members_first<'a, T>(order: &Order, items: &'a [T], sku: impl Fn(&T) -> &Sku) -> Vec<&'a T> {
     let mut items = Vec::from_iter(items);
     items.sort_by_cached_key(|item| order.lines.iter().all(|line| line.sku != *sku(item)));
     items
 }
 
-/// The places of the lines that `sku` names, as a SKU or as their choice.
+/// The positions of the lines that `sku` names, as a SKU or as their choice.
 pub fn lines_named(order: &Order, sku: &Sku) -> Result<Vec<usize>, Problem> {
-    let places =
-        Vec::from_iter((0..order.lines.len()).filter(|place| order.lines[*place].is_named(sku)));
-    if places.is_empty() {
+    let positions = Vec::from_iter(
+        (0..order.lines.len()).filter(|position| order.lines[*position].is_named(sku)),
+    );
+    if positions.is_empty() {
         return Err(Code::InvalidRequest
             .in_field("items", format!("the order has no {sku}"))
             .about(sku));
     }
-    Ok(places)
+    Ok(positions)
 }

@@ -53,11 +53,11 @@ pub fn sum_by_sku(units: &mut Vec<Units>) {
     units.retain(|units| units.quantity != 0);
 }
 
-/// Takes up to `wanted` from the entries of `left` at `places`, in turn. Returns what is missing.
-pub fn take_from(left: &mut [i64], places: &[usize], mut wanted: i64) -> i64 {
-    for place in places {
-        let units = wanted.min(left[*place]);
-        left[*place] -= units;
+/// Takes up to `wanted` from the entries of `left` at `positions`, in turn. Returns what is missing.
+pub fn take_from(left: &mut [i64], positions: &[usize], mut wanted: i64) -> i64 {
+    for position in positions {
+        let units = wanted.min(left[*position]);
+        left[*position] -= units;
         wanted -= units;
     }
     wanted

@@ -15,8 +15,8 @@ impl Decider<'_> {
             let why = format!("{from} cannot be transferred to itself");
             return Err(Code::InvalidRequest.in_field("to", why).about(to).into());
         }
-        self.check_can_gain(from, 0, "from")?;
-        self.check_can_gain(to, units, "to")?;
+        self.check_can_add_units(from, 0, "from")?;
+        self.check_can_add_units(to, units, "to")?;
         let counters = self.loaded(from)?.counters;
         let available = counters.available();
         if available < units {
@@ -53,13 +53,13 @@ impl Decider<'_> {
     }
 
     /// Checks that `field` names a SKU with stock of its own, and with room for `units` more.
-    pub(super) fn check_can_gain(
+    pub(super) fn check_can_add_units(
         &self,
         sku: &Sku,
         units: i64,
         field: &'static str,
     ) -> Result<(), Problem> {
-        let stock = self.known(sku)?;
+        let stock = self.stock_in_body(sku)?;
         if stock.is_choice() {
             return Err(no_stock_of_its_own(sku, field));
         }

@@ -1,4 +1,4 @@
-//! An order's way through its states.
+//! The state changes of an order.
 
 use uuid::Uuid;
 
@@ -35,7 +35,7 @@ impl Decider<'_> {
         if order.status == Status::Held && order.expires_at.is_some_and(|end| end <= self.rows.now)
         {
             order.status = Status::Expired;
-            self.step(order, EventType::OrderExpired, Cause::Expired, -HOLD)?;
+            self.emit_and_move(order, EventType::OrderExpired, Cause::Expired, -HOLD)?;
         }
         match transition {
             Transition::Confirm(body) => self.confirm(order, body),
@@ -49,7 +49,7 @@ impl Decider<'_> {
     }
 
     /// Emits the order's new state and moves all its remaining units.
-    pub(super) fn step(
+    pub(super) fn emit_and_move(
         &mut self,
         order: &mut Order,
         event: EventType,
@@ -93,13 +93,13 @@ impl Decider<'_> {
         order.status = Status::Cancelled;
         order.expires_at = None;
         if holds_stock {
-            return self.step(order, EventType::OrderCancelled, Cause::Cancelled, -HOLD);
+            return self.emit_and_move(order, EventType::OrderCancelled, Cause::Cancelled, -HOLD);
         }
         self.emit_order(order, EventType::OrderCancelled);
         Ok(())
     }
 
-    /// It has no event, which would tell the value once more.
+    /// Emits no event, as that would publish the customer again.
     fn erase(&mut self, order: &mut Order, customer: &Label) -> Decided<()> {
         if order.customer.as_ref() == Some(customer) {
             self.set_customer(order, None)?;

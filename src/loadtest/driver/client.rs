@@ -44,9 +44,13 @@ impl Client {
         self.attempt(call, since).await
     }
 
-    /// Resends `call`, for about `patience`, until its answer is neither lost, a 429 nor a 5xx.
+    /// Resends `call`, for about `retry_timeout`, until its answer is neither lost, a 429 nor a 5xx.
     /// The latency of each attempt counts from the first, as a buyer would feel it.
-    pub async fn settle(&mut self, call: &Call, patience: Duration) -> anyhow::Result<Answer> {
+    pub async fn send_with_retries(
+        &mut self,
+        call: &Call,
+        retry_timeout: Duration,
+    ) -> anyhow::Result<Answer> {
         let since = self.due.take().unwrap_or_else(Instant::now);
         let mut retrying = None;
         loop {
@@ -56,7 +60,7 @@ impl Client {
             }
             let (first_failure, pauses) =
                 retrying.get_or_insert_with(|| (Instant::now(), pauses()));
-            if first_failure.elapsed() > patience || self.run.plan.stop.is_cancelled() {
+            if first_failure.elapsed() > retry_timeout || self.run.plan.stop.is_cancelled() {
                 let answer = result.with_context(|| format!("gave up on {call}"))?;
                 bail!("gave up on {call}: {answer}");
             }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::{Answer, Call, Target};
 
-const LARGEST_ANSWER: usize = 64 << 20;
+const ANSWER_BYTES_MAX: usize = 64 << 20;
 
 /// One keep-alive connection, which reopens itself on the request after a failure.
 pub struct Connection {
@@ -111,7 +111,7 @@ async fn read(response: hyper::Response<Body>) -> anyhow::Result<Answer> {
     let status = response.status();
     Ok(Answer {
         status,
-        body: axum::body::to_bytes(response.into_body(), LARGEST_ANSWER).await?,
+        body: axum::body::to_bytes(response.into_body(), ANSWER_BYTES_MAX).await?,
     })
 }
 

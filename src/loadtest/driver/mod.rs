@@ -51,14 +51,14 @@ pub enum Limit {
 /// The shape of a run.
 #[derive(Clone)]
 pub struct Plan {
-    /// Connections are dealt out to these in turn.
+    /// Connections are spread evenly over these.
     pub targets: Vec<Target>,
     /// How many requests can be in flight.
     pub connections: usize,
     /// When to end.
     pub limit: Limit,
-    /// Visits per second. Latency then counts from when a visit was due, so a stalled server is
-    /// charged for the queue behind it. `None` sends as fast as answers come.
+    /// Visits per second. Latency then counts from when a visit was due, so it includes the
+    /// wait behind a stalled server. `None` sends as fast as answers come.
     pub rate: Option<f64>,
     /// How long one request may take.
     pub timeout: Duration,

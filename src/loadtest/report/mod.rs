@@ -11,10 +11,10 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::Args;
+use super::checks::Check;
 use super::driver::{NO_ANSWER, Stats};
 use super::ledger::Ledger;
 use super::service::Service;
-use super::verdict::Check;
 use super::workload::Workload;
 
 #[derive(Serialize)]

@@ -13,7 +13,7 @@ const GRID: RGBColor = RGBColor(0xe4, 0xe7, 0xec);
 /// Narrow enough that a phone shows its labels at nearly full size.
 const SIZE: (u32, u32) = (420, 240);
 /// Longer runs are plotted in coarser steps.
-const MOST_POINTS: usize = 300;
+const POINTS_MAX: usize = 300;
 
 pub struct Plot {
     pub title: &'static str,
@@ -85,7 +85,7 @@ impl Step {
 }
 
 fn steps(stats: &Stats) -> Vec<Step> {
-    let ticks = stats.timeline.len().div_ceil(MOST_POINTS).max(1);
+    let ticks = stats.timeline.len().div_ceil(POINTS_MAX).max(1);
     let length = TICK.as_secs_f64() * ticks as f64;
     let step = |(index, ticks): (usize, &[Tick])| {
         let start = index as f64 * length;

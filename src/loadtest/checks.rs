@@ -1,4 +1,4 @@
-//! Compares what buyers were told with the stock, and with the service's own books.
+//! Compares what buyers were told with the stock, and with the service's audit.
 
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ fn check(name: &'static str, finding: Finding) -> Check {
     }
 }
 
-pub async fn judge(service: &Service, workload: &Workload, buyers: &Buyers) -> Vec<Check> {
+pub async fn run_all(service: &Service, workload: &Workload, buyers: &Buyers) -> Vec<Check> {
     let answered = check("answered", everyone_answered(workload, &buyers.ledger()));
     if !answered.ok {
         // With outcomes unknown, the sums below would prove nothing either way.
@@ -87,10 +87,10 @@ fn not_undersold(workload: &Workload, ledger: &Ledger, units: &[Units]) -> Findi
             units[line.sku as usize].taken + u64::from(line.quantity) <= workload.stock.into()
         })
     };
-    let wronged = ledger.refused().filter(always_fit).count();
+    let wrongly_refused = ledger.refused().filter(always_fit).count();
     ensure!(
-        wronged == 0,
-        "{wronged} buyers were refused although their order fitted"
+        wrongly_refused == 0,
+        "{wrongly_refused} buyers were refused although their order fitted"
     );
     Ok(format!(
         "none of {} refused orders fits in the untouched stock",
@@ -101,12 +101,12 @@ fn not_undersold(workload: &Workload, ledger: &Ledger, units: &[Units]) -> Findi
 fn no_duplicates(ledger: &Ledger) -> Finding {
     let Ledger {
         repeats,
-        contradictions,
+        different_answers,
         ..
     } = ledger;
     ensure!(
-        *contradictions == 0,
-        "{contradictions} of {repeats} repeated requests got a new answer"
+        *different_answers == 0,
+        "{different_answers} of {repeats} repeated requests got a new answer"
     );
     let mut ids: Vec<_> = ledger.placed().map(|(_, id)| id).collect();
     let orders = ids.len();
@@ -127,7 +127,7 @@ async fn counters_agree(service: &Service, workload: &Workload, units: &[Units])
     let mut counters = service.counters(workload).await?;
     while workload.has_holds()
         && counters.iter().any(|counters| counters.held != 0)
-        && start.elapsed() < service.patience + Duration::from_secs(1)
+        && start.elapsed() < service.retry_timeout + Duration::from_secs(1)
     {
         tokio::time::sleep(Duration::from_millis(250)).await;
         counters = service.counters(workload).await?;

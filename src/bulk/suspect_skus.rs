@@ -1,4 +1,4 @@
-//! New SKUs that are more likely a spreadsheet's doing than the user's wish.
+//! Finds new SKUs that are probably mistakes, such as a barcode that a spreadsheet has rounded.
 
 use foldhash::HashSet;
 use sqlx::PgConnection;
@@ -36,7 +36,7 @@ pub async fn take(
     let new: Vec<&Sku> = named.iter().copied().filter(|sku| is_new(sku)).collect();
     let mut lookalikes = stock::lookalikes(db, &new).await?;
     // A file that has both spellings means both.
-    lookalikes.retain(|_, twin| !named.contains(twin));
+    lookalikes.retain(|_, similar| !named.contains(similar));
     let members = set
         .stocks
         .values()
@@ -46,9 +46,9 @@ pub async fn take(
         unnamed.map(|it| (it.as_str().to_lowercase(), it)).collect();
 
     let of_sku = |sku: &Sku| {
-        Some(if let Some(twin) = lookalikes.get(sku) {
+        Some(if let Some(similar) = lookalikes.get(sku) {
             format!(
-                "{sku} differs from the SKU {twin} only in leading zeros or in how accents or spaces are encoded: spell it the same, or create it through the API"
+                "{sku} differs from the SKU {similar} only in leading zeros or in how accents or spaces are encoded: spell it the same, or create it through the API"
             )
         } else if is_rounded_number(sku.as_str()) {
             format!("{sku} is a number that a spreadsheet has rounded: format the column as text")
@@ -60,9 +60,9 @@ pub async fn take(
     };
     // A second spelling of a location would put its units on sale twice.
     let of_location = |sku: &Sku| {
-        let twin = by_lower_case.get(&sku.as_str().to_lowercase())?;
+        let similar = by_lower_case.get(&sku.as_str().to_lowercase())?;
         Some(format!(
-            "{sku} differs from the SKU {twin} only in letter case: spell it the same, or create it through the API"
+            "{sku} differs from the SKU {similar} only in letter case: spell it the same, or create it through the API"
         ))
     };
     let mut faults = Vec::new();

@@ -4,13 +4,15 @@
 //! added must go last and be skipped when absent.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::rust::{double_option, unwrap_or_skip};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::json::{is_default, list, objects, present};
+use super::json::{is_default, list, objects};
 use super::{Count, CountedAt, Delta, Draw, Note, Quantity, Sku, Time, Total};
 
-pub const MAX_LINES: usize = 100;
-pub const MAX_MEMBERS: usize = 1_000;
+pub const LINES_MAX: usize = 100;
+pub const MEMBERS_MAX: usize = 1_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +20,7 @@ pub const MAX_MEMBERS: usize = 1_000;
 pub struct NewStock {
     pub sku: Sku,
     /// Required, except for a choice.
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, with = "unwrap_or_skip")]
     #[schema(nullable = false)]
     pub total: Option<Total>,
     pub name: Option<Note>,
@@ -47,96 +49,51 @@ pub struct NewStock {
 }
 
 /// The fields to change. `null` removes a name, a limit, a sale time or `low_stock_at`.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"max_per_order": 6})))]
 pub struct StockPatch {
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "unwrap_or_skip")]
     #[schema(nullable = false)]
     pub total: Option<Total>,
     /// Refuses the change if `total` is no longer this.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_total: Option<Total>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Note>)]
     pub name: Option<Option<Note>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Quantity>)]
     pub max_per_order: Option<Option<Quantity>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Quantity>)]
     pub max_per_customer: Option<Option<Quantity>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Time>)]
     pub sale_starts_at: Option<Option<Time>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Time>)]
     pub sale_ends_at: Option<Option<Time>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "unwrap_or_skip")]
     #[schema(nullable = false)]
     pub paused: Option<bool>,
-    #[serde(
-        default,
-        deserialize_with = "some_draws",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "some_draws")]
     #[schema(nullable = false, max_items = 100)]
     pub draws_from: Option<Vec<Draw>>,
-    #[serde(
-        default,
-        deserialize_with = "some_members",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "some_members")]
     #[schema(nullable = false, max_items = 1000)]
     pub choose_from: Option<Vec<Sku>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "double_option")]
     #[schema(value_type = Option<Total>)]
     pub low_stock_at: Option<Option<Total>>,
     /// Lets `draws_from` grow although units are held or sold. Those take nothing more from a pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_earlier_sales: bool,
     /// Refuses orders and the payment of holds, and leaves the SKU out of lists and exports.
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "unwrap_or_skip")]
     #[schema(nullable = false)]
     pub archived: Option<bool>,
     /// Shown on the movement.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Note>,
 }
 
@@ -199,7 +156,7 @@ impl NewStock {
 }
 
 fn draws<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Draw>, D::Error> {
-    objects::<0, MAX_LINES, _, _>(from)
+    objects::<0, LINES_MAX, _, _>(from)
 }
 
 fn some_draws<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Draw>>, D::Error> {
@@ -207,7 +164,7 @@ fn some_draws<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Draw>>, D
 }
 
 fn members<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Sku>, D::Error> {
-    list::<0, MAX_MEMBERS, _, _>(from)
+    list::<0, MEMBERS_MAX, _, _>(from)
 }
 
 fn some_members<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Sku>>, D::Error> {
