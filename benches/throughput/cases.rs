@@ -13,7 +13,7 @@ use stocklock::loadtest::driver::{Call, Limit, drive};
 use crate::orders::{batch_of, hold, hot_order, order, order_of_lines, place};
 use crate::report::Sample;
 use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Rig, Stage};
-use crate::{bystanders, chores, outages, scale, side_work};
+use crate::{bystanders, changes, chores, outages, scale, side_work};
 
 /// Each is `work/server`. A number is that many instances, and `-2ms` adds that round trip.
 pub const NAMES: &[&str] = &[
@@ -30,6 +30,10 @@ pub const NAMES: &[&str] = &[
     "holds/stocklock",
     "confirm/stocklock",
     "cancel/stocklock",
+    "edits/stocklock",
+    "warehouses/stocklock",
+    "seats/stocklock",
+    "refund-by-sku/stocklock",
     "refusals/stocklock",
     "replays/stocklock",
     "uniform/stocklock",
@@ -125,6 +129,10 @@ pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
         "beside-overdue-holds" => bystanders::overdue_holds(&stage).await,
         "holds" => holds(&stage).await,
         "confirm" | "cancel" => transitions(&stage, work).await,
+        "edits" => changes::edits(&stage).await,
+        "warehouses" => changes::warehouses(&stage).await,
+        "seats" => changes::seats(&stage).await,
+        "refund-by-sku" => changes::refund_by_sku(&stage).await,
         "refusals" => refusals(&stage).await,
         "replays" => replays(&stage).await,
         "carts" => carts(&stage).await,

@@ -4,6 +4,7 @@
 mod baselines;
 mod bystanders;
 mod cases;
+mod changes;
 mod chores;
 mod cpu;
 mod delay;

@@ -42,6 +42,9 @@ const RATIOS: &[Ratio] = &[
     ("Holds with a customer limit, to hot", ("holds/stocklock", RATE), HOT, AtLeast(0.7)),
     ("Confirm, to hot", ("confirm/stocklock", RATE), HOT, AtLeast(0.6)),
     ("Cancel, to hot", ("cancel/stocklock", RATE), HOT, AtLeast(0.6)),
+    ("Edits, to hot", ("edits/stocklock", RATE), HOT, AtLeast(0.6)),
+    ("A choice of three warehouses, to hot", ("warehouses/stocklock", RATE), HOT, AtLeast(0.6)),
+    ("Any 3 of 1,000 seats, to hot", ("seats/stocklock", RATE), HOT, AtLeast(0.25)),
     ("Sold-out refusals, to hot", ("refusals/stocklock", RATE), HOT, AtLeast(1.0)),
     ("Replays, to hot", ("replays/stocklock", RATE), HOT, AtLeast(1.0)),
     ("10,000 SKUs, uniform, to SQL", ("uniform/stocklock", RATE), ("uniform/sql", RATE), AtLeast(3.0)),
@@ -59,6 +62,17 @@ const RATIOS: &[Ratio] = &[
     ("Queue consumer, to hot", ("queue/stocklock", RATE), HOT, AtLeast(1.0)),
     ("Import's time, to COPY's", ("import/stocklock", "seconds"), ("import/copy", "seconds"), AtMost(10.0)),
     ("5 million orders stored, to hot", ("large", RATE), HOT, AtLeast(0.8)),
+    ("A page of the hot SKU's orders, at 5 million to 100,000", ("large", "hot SKU's orders ms at 5M"), ("large", "hot SKU's orders ms at 0.1M"), AtMost(1.5)),
+    ("A look-up by payment, at 5 million to 100,000", ("large", "payment ms at 5M"), ("large", "payment ms at 0.1M"), AtMost(1.5)),
+    ("A day's report, at 5 million to 100,000", ("large", "day's report ms at 5M"), ("large", "day's report ms at 0.1M"), AtMost(1.5)),
+];
+
+/// What it says, the figure, and the target for that figure itself.
+#[rustfmt::skip]
+const FIGURES: &[(&str, (&str, &str), Goal)] = &[
+    ("Attempts per buyer of any 3 seats", ("seats/stocklock", "attempts per buyer"), AtMost(1.0)),
+    ("Seconds to refund 20,000 orders by SKU", ("refund-by-sku/stocklock", "seconds"), AtMost(5.0)),
+    ("Calls to refund 20,000 orders by SKU", ("refund-by-sku/stocklock", "calls"), AtMost(50.0)),
 ];
 
 /// The named figures of one run of one case.
@@ -150,21 +164,23 @@ impl Results {
                 Sample(medians.collect())
             );
         }
-        text += "\n| Ratio of medians | Measured | Target | Met |\n|---|--:|--:|---|\n";
-        for (name, figure, base, goal) in RATIOS {
-            let Some(([_, figure, _], [_, base, _])) = self.spread(*figure).zip(self.spread(*base))
-            else {
-                continue;
-            };
-            let ratio = figure / base;
+        text += "\n| Ratio of medians, or median | Measured | Target | Met |\n|---|--:|--:|---|\n";
+        let median = |figure| Some(self.spread(figure)?[1]);
+        let ratios = RATIOS.iter().filter_map(|(name, figure, base, goal)| {
+            Some((name, median(*figure)? / median(*base)?, goal))
+        });
+        let figures = FIGURES
+            .iter()
+            .filter_map(|(name, figure, goal)| Some((name, median(*figure)?, goal)));
+        for (name, value, goal) in ratios.chain(figures) {
             let (target, is_met) = match goal {
-                AtLeast(least) => (format!("≥ {least}"), ratio >= *least),
-                AtMost(most) => (format!("≤ {most}"), ratio <= *most),
+                AtLeast(least) => (format!("≥ {least}"), value >= *least),
+                AtMost(most) => (format!("≤ {most}"), value <= *most),
             };
             let _ = writeln!(
                 text,
                 "| {name} | {} | {target} | {} |",
-                round(ratio),
+                round(value),
                 if is_met { "yes" } else { "**no**" }
             );
         }

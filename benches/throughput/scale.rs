@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use chrono::{TimeDelta, Utc};
 use stocklock::loadtest::driver::{Call, Limit, drive};
 
-use crate::chores::{import_skus, timed, until_relayed};
+use crate::chores::{import_skus, seconds_until, timed, until_relayed};
 use crate::orders::{batch_of, hot_order, order};
 use crate::report::Sample;
 use crate::rig::{CONNECTIONS, Stage};
@@ -21,6 +22,17 @@ fn stored_order() -> String {
     }
 }
 
+/// The newest rows of the ledger cost a reader the same at any size, so they are left out.
+async fn until_rolled_up(stage: &Stage) -> anyhow::Result<f64> {
+    let behind = "SELECT count(*) FROM stock s LEFT JOIN rollup_versions r USING (sku)
+                  WHERE s.version > coalesce(r.version, 0)";
+    seconds_until(async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(stage.number(behind).await? == 0.0)
+    })
+    .await
+}
+
 /// Takes the same figures with 100,000 orders stored, and with 5 million.
 pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
     import_skus(stage, SKUS).await?;
@@ -35,12 +47,23 @@ pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
         until_relayed(stage).await?;
         let orders = stage.number("SELECT max(seq) FROM receipts").await? as u64;
         let id = stage.call(Call::get("/v1/orders?limit=1")).await?["data"][0]["id"].clone();
+        let id = id.as_str().unwrap_or_default();
+        let payment = r#"{"payment_reference":"pay-1"}"#;
+        stage
+            .call(Call::post(format!("/v1/orders/{id}/confirm"), payment))
+            .await?;
+        until_rolled_up(stage).await?;
+        let day_ago = (Utc::now() - TimeDelta::days(1)).format("%FT%TZ");
         for (lookup, path) in [
-            (
-                "order",
-                format!("/v1/orders/{}", id.as_str().unwrap_or_default()),
-            ),
+            ("order", format!("/v1/orders/{id}")),
             ("customer's orders", "/v1/orders?customer=c-77".into()),
+            ("hot SKU's orders", "/v1/orders?sku=hot&sort=newest".into()),
+            ("rare SKU's orders", "/v1/orders?sku=sku-77".into()),
+            ("payment", "/v1/orders?payment_reference=pay-1".into()),
+            (
+                "day's report",
+                format!("/v1/reports/sales?sku=hot&by=hour&from={day_ago}"),
+            ),
             (
                 "deep order page",
                 format!("/v1/orders?after={}", orders - 1000),
@@ -61,6 +84,11 @@ pub async fn large(stage: &Stage) -> anyhow::Result<Sample> {
                 stage.sample(&stats, 200)?.get("p50 ms"),
             );
         }
+        let whole_report = Call::get(format!("/v1/reports/sales?from={day_ago}"));
+        sample = sample.with(
+            &format!("seconds for a day's report of all SKUs at {size}"),
+            timed(stage.call(whole_report)).await?,
+        );
         sample = sample.with(
             &format!("audit seconds at {size}"),
             timed(stage.audit()).await?,

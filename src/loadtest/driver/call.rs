@@ -33,6 +33,14 @@ impl Call {
         }
     }
 
+    /// A PATCH of JSON.
+    pub fn patch(path: impl Into<Cow<'static, str>>, body: impl Into<Bytes>) -> Self {
+        Self {
+            method: Method::PATCH,
+            ..Self::post(path, body)
+        }
+    }
+
     /// Adds an `Idempotency-Key`.
     #[must_use]
     pub fn key(mut self, key: String) -> Self {
