@@ -41,7 +41,11 @@ impl Locks {
         let mut lingering = self.lingering();
         let serves =
             |kept: &&mut Kept| !kept.is_in_use() && !kept.held.is_lost() && kept.held.covers(keys);
-        if let Some(kept) = lingering.iter_mut().find(serves) {
+        if let Some(kept) = lingering
+            .iter_mut()
+            .find(serves)
+            .filter(|_| !self.bypassed())
+        {
             count(&self.0.health.acquisitions);
             kept.was_taken_over = true;
             return Ok(kept.held.clone());
