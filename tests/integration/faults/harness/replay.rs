@@ -228,7 +228,8 @@ fn can_follow(kind: &str, event: &Value, before: &Value) -> bool {
         _ if refuses_a_live_hold => &["held", "expired", "confirmed", "shipped", "refunded"],
         _ => &["expired", "cancelled", "confirmed", "shipped", "refunded"],
     };
-    let is_early = kind == "expired" && time(&event["time"]) < time(&before["expires_at"]);
+    let is_early =
+        kind == "expired" && Some(time(&event["time"])) < text(&before["expires_at"]).parse().ok();
     let revision = before["revision"].as_i64().unwrap_or(0) + i64::from(changes_items);
     let sum = |items: &Value, field: &str| -> i64 {
         list(items).iter().map(|item| number(&item[field])).sum()
