@@ -38,7 +38,6 @@ impl Item {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(examples(json!({"items": [{"sku": "sample-ticket", "quantity": 1}]})))]
 pub struct NewOrder {
     #[serde(deserialize_with = "lines")]
     #[schema(min_items = 1, max_items = 100)]

@@ -118,7 +118,6 @@ pub struct Adjustment {
 /// Moves available units from one SKU to another.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(examples(json!({"from": "early-bird", "to": "sample-ticket", "quantity": 10})))]
 pub struct Transfer {
     pub from: Sku,
     pub to: Sku,

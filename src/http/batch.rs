@@ -27,10 +27,6 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(examples(json!({"orders": [
-    {"idempotency_key": "batch-1-a", "items": [{"sku": "sample-ticket", "quantity": 1}]},
-    {"idempotency_key": "batch-1-b", "items": [{"sku": "sample-ticket", "quantity": 2}]}
-]})))]
 struct Batch<'a> {
     /// Parsed one by one, so that a bad order fails alone.
     #[serde(borrow, deserialize_with = "domain::list::<1, ENTRIES_MAX, _, _>")]
@@ -40,10 +36,6 @@ struct Batch<'a> {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(examples(json!({"commands": [
-    {"idempotency_key": "commands-1-a", "adjust": {"sku": "sample-ticket", "delta": 5}},
-    {"idempotency_key": "commands-1-b", "place": {"items": [{"sku": "sample-ticket", "quantity": 2}]}}
-]})))]
 struct Commands<'a> {
     /// Parsed one by one, so that a bad command fails alone.
     #[serde(borrow, deserialize_with = "domain::list::<1, ENTRIES_MAX, _, _>")]

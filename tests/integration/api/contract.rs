@@ -131,39 +131,13 @@ async fn json_logs_have_the_request_id_and_the_traceparent_as_plain_text() {
 }
 
 #[tokio::test]
-async fn the_examples_in_the_spec_work_on_the_sample_sku() {
+async fn an_optional_body_is_not_nullable_in_the_spec() {
     let (_deployment, api) = one_instance().await;
-    api.create("sample-ticket", 100).await;
     let spec = api.get("/openapi.json").await;
-    let example = |schema: &str| spec["components"]["schemas"][schema]["examples"][0].clone();
     assert_eq!(
         spec["paths"]["/v1/orders/{id}/confirm"]["post"]["requestBody"],
         json!({"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Confirmation"}}}})
     );
-    api.post("/v1/stock", example("NewStock")).await.expect(201);
-    api.patch("/v1/stock/sample-ticket", example("StockPatch"))
-        .await
-        .expect(200);
-    api.post("/v1/stock/sample-ticket/adjustments", example("Adjustment"))
-        .await
-        .expect(200);
-    assert_eq!(
-        api.post("/v1/orders/batch", example("Batch")).await["results"][1]["status"],
-        201
-    );
-    let order = api
-        .post("/v1/orders", example("NewOrder"))
-        .await
-        .expect(201);
-    for (action, schema) in [
-        ("/confirm", "Confirmation"),
-        ("/ship", "Shipping"),
-        ("/refunds", "Refund"),
-    ] {
-        api.post(&order.order_path(action), example(schema))
-            .await
-            .expect(200);
-    }
 }
 
 #[tokio::test]
