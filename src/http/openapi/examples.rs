@@ -75,9 +75,6 @@ const LINKS: [(&str, &str, &[&str]); 3] = [
     ),
 ];
 
-/// Stands for tomorrow, which is filled in when the document is served.
-pub const HOLD_END: &str = "2030-05-02T10:00:00Z";
-
 pub fn add(operation: &mut Operation) {
     let name = operation.operation_id.clone().unwrap_or_default();
     let place = SEQUENCE.iter().position(|step| *step == name);
@@ -99,7 +96,8 @@ fn body(operation: &str) -> Option<Value> {
         "import_stock" => json!("sku,name,total\ngeneral,General admission,250\n"),
         "transfer_stock" => json!({"from": "general", "to": SKU, "quantity": 10}),
         "place_order" => json!({"items": items, "hold_seconds": 600}),
-        "extend_order" => json!({"expires_at": HOLD_END}),
+        // The page puts in tomorrow.
+        "extend_order" => json!({"expires_at": "2030-05-02T10:00:00Z"}),
         "place_batch" => json!({"orders": [
             {"idempotency_key": "batch-1-a", "items": items},
             {"idempotency_key": "batch-1-b", "items": items, "hold_seconds": 600},

@@ -13,6 +13,7 @@ const ui = SwaggerUIBundle({
   tryItOutEnabled: true,
   // The validator would send the document to a third party.
   validatorUrl: null,
+  responseInterceptor: updateHoldEnd,
   operationsSorter: (/** @type {any} */ a, /** @type {any} */ b) =>
     a.getIn(["operation", "x-order"]) - b.getIn(["operation", "x-order"]),
   plugins: [{ statePlugins: { spec: { wrapActions: { setResponse: followLinks } } } }],
@@ -38,4 +39,17 @@ function followLinks(setResponse) {
     }
     return setResponse(path, method, answer);
   };
+}
+
+/**
+ * A hold can only be extended into the next two weeks, and the document's example is a fixed time.
+ * @param {{url: string, text: string}} response
+ */
+function updateHoldEnd(response) {
+  if (!response.url.endsWith("/openapi.json")) return response;
+  const spec = JSON.parse(response.text);
+  const { example } =
+    spec.paths["/v1/orders/{id}/extend"].post.requestBody.content["application/json"];
+  example.expires_at = new Date(Date.now() + 86_400_000).toISOString();
+  return Object.assign(response, { text: JSON.stringify(spec) });
 }
