@@ -172,7 +172,7 @@ fn update_stocks(sql: &mut Sql, rows: &[(&Stock, &Stock)]) -> (&'static str, usi
 /// The same comparison, without the cost of a lock and a new row version.
 fn match_stocks(sql: &mut Sql, rows: &[&Stock]) -> (&'static str, usize) {
     if !rows.is_empty() {
-        sql.push("matched AS (SELECT FROM stock s, ");
+        sql.push("matched AS (SELECT 1 FROM stock s, ");
         unnest!(sql, rows, |stock| {
             sku: &stock.sku,
             version: stock.version,
@@ -219,7 +219,7 @@ fn update_orders(sql: &mut Sql, rows: &[(i32, &Order)]) -> (&'static str, usize)
 
 fn match_orders(sql: &mut Sql, rows: &[&Order]) -> (&'static str, usize) {
     if !rows.is_empty() {
-        sql.push("unchanged AS (SELECT FROM receipts r, ");
+        sql.push("unchanged AS (SELECT 1 FROM receipts r, ");
         unnest!(sql, rows, |order| {
             id: order.id,
             version: order.version,

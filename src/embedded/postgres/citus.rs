@@ -29,6 +29,8 @@ const ADOPT_COPY: &str = "
 pub(super) struct Cluster {
     options: Options,
     workers: Vec<Postgres>,
+    /// Adding a worker rewrites the roles on it, which all databases share.
+    adding: tokio::sync::Mutex<()>,
 }
 
 impl Postgres {
@@ -53,6 +55,7 @@ impl Postgres {
         coordinator.citus = Some(Cluster {
             options,
             workers: Vec::new(),
+            adding: Default::default(),
         });
         for _ in 0..workers {
             coordinator.start_worker().await?;
@@ -85,8 +88,10 @@ impl Postgres {
 
     /// Adds to a database each worker that it lacks.
     pub async fn add_workers(&self, database: &str) -> anyhow::Result<()> {
-        for worker in self.workers() {
+        let cluster = self.citus.as_ref().context("this is not a coordinator")?;
+        for worker in &cluster.workers {
             if worker.copy_template(database).await? {
+                let _turn = cluster.adding.lock().await;
                 let add = format!("SELECT citus_add_node('127.0.0.1', {})", worker.port());
                 self.execute(database, &add).await?;
             }
