@@ -182,7 +182,7 @@ async fn payments_that_arrive_as_holds_expire_sell_each_unit_once() {
     instances[0].create("gig", 300).await;
     let orders = rush(300, |n| hold(&instances[n % 2], 1, 600)).await;
     deployment
-        .sql("UPDATE receipts SET expires_at = now() + seq * interval '1 millisecond' WHERE status = 'held'")
+        .sql("UPDATE receipts SET expires_at = to_timestamp(date_part('epoch', now()) + seq / 1000.0) WHERE status = 'held'")
         .await;
     let (payments, sales) = tokio::join!(
         rush(300, |n| confirm(&instances[n % 2], &orders[n], "pay")),

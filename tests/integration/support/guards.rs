@@ -15,12 +15,12 @@ pub enum Guards {
 const NO_VERSION_CHECK: &str = "
     CREATE DOMAIN unchecked AS bigint;
     CREATE DOMAIN unchecked_small AS integer;
-    CREATE FUNCTION always(unchecked, bigint) RETURNS boolean RETURN true;
-    CREATE FUNCTION always(unchecked_small, integer) RETURNS boolean RETURN true;
+    CREATE FUNCTION always(unchecked, bigint) RETURNS boolean IMMUTABLE RETURN true;
+    CREATE FUNCTION always(unchecked_small, integer) RETURNS boolean IMMUTABLE RETURN true;
     CREATE OPERATOR = (LEFTARG = unchecked, RIGHTARG = bigint, FUNCTION = always);
     CREATE OPERATOR = (LEFTARG = unchecked_small, RIGHTARG = integer, FUNCTION = always);
     CREATE DOMAIN unchecked_json AS jsonb;
-    CREATE FUNCTION always(unchecked_json, jsonb) RETURNS boolean RETURN true;
+    CREATE FUNCTION always(unchecked_json, jsonb) RETURNS boolean IMMUTABLE RETURN true;
     CREATE OPERATOR = (LEFTARG = unchecked_json, RIGHTARG = jsonb, FUNCTION = always);
     ALTER TABLE stock_counts ALTER version TYPE unchecked;
     ALTER TABLE stock DROP CONSTRAINT never_oversold, ALTER version TYPE unchecked,
