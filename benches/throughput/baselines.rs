@@ -13,6 +13,7 @@ use axum::{Json, Router};
 use futures_util::future::try_join_all;
 use sqlx::{Connection, Executor, PgConnection, PgPool};
 use stocklock::domain::{NewOrder, Order, to_json};
+use stocklock::store::citus::DEFAULT_SHARDS;
 use stocklock::txlock::{LockOptions, LockRequest, Locks, RedisHandle, Transactions, TxOptions};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
@@ -33,6 +34,14 @@ pub const SCHEMA: &str = "
     CREATE TABLE orders (id uuid PRIMARY KEY, key text NOT NULL UNIQUE, sku text NOT NULL,
         quantity bigint NOT NULL, created_at timestamptz NOT NULL DEFAULT now());
     CREATE TABLE outbox (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, event text NOT NULL)";
+
+/// Citus keeps only an order's shard key unique, so the index on its id becomes a plain one.
+pub fn distribute() -> String {
+    format!(
+        "ALTER TABLE orders DROP CONSTRAINT orders_pkey; CREATE INDEX ON orders (id);
+         SELECT create_distributed_table('orders', 'key', shard_count => {DEFAULT_SHARDS})"
+    )
+}
 
 macro_rules! deduct_if {
     ($condition:literal) => {
@@ -125,6 +134,8 @@ pub async fn serve(kind: Kind) -> anyhow::Result<()> {
                 let mut db = PgConnection::connect(&database_url).await?;
                 // Otherwise Postgres plans a statement with a variable LIMIT anew each time.
                 db.execute("SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off").await?;
+                // Citus cannot run a generic plan.
+                db.execute("SELECT set_config('plan_cache_mode', 'force_custom_plan', false) FROM pg_extension WHERE extname = 'citus'").await?;
                 Ok::<_, sqlx::Error>(db)
             };
             let connections = try_join_all((0..size).map(connect)).await?;

@@ -12,10 +12,11 @@ use stocklock::loadtest::driver::{Call, Limit, drive};
 
 use crate::orders::{batch_of, hold, hot_order, order, order_of_lines, place};
 use crate::report::Sample;
-use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Rig, Stage};
+use crate::rig::{CONNECTIONS, MANY_SKUS, PLENTY, Place, Rig, Stage};
 use crate::{bystanders, changes, chores, outages, scale, side_work};
 
-/// Each is `work/server`. A number is that many instances, and `-2ms` adds that round trip.
+/// Each is `work/server`. A number is that many instances, `-2ms` adds that round trip, and
+/// `-citus` runs on a coordinator and two workers.
 pub const NAMES: &[&str] = &[
     "hot/stocklock",
     "hot/before",
@@ -24,6 +25,8 @@ pub const NAMES: &[&str] = &[
     "hot/skip-locked",
     "hot/redis",
     "hot/noop",
+    "hot-citus/stocklock",
+    "hot-citus/sql",
     "mixed/stocklock",
     "idle-readers/stocklock",
     "idle-webhooks/stocklock",
@@ -88,18 +91,20 @@ const POOL_SIZES: [usize; 8] = [1, 2, 4, 8, 16, 32, 48, 64];
 
 pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
     let (work, server) = name.split_once('/').unwrap_or((name, "stocklock"));
-    let (work, is_distant) = work
-        .strip_suffix("-2ms")
-        .map_or((work, false), |work| (work, true));
+    let (work, place) = match work.rsplit_once('-') {
+        Some((work, "2ms")) => (work, Place::Distant),
+        Some((work, "citus")) => (work, Place::Citus),
+        _ => (work, Place::Near),
+    };
     if ["sql", "skip-locked"].contains(&server) {
         let with_pool = async |size, duration| {
-            let mut stage = rig.stage(is_distant).await?;
+            let mut stage = rig.stage(place).await?;
             stage.duration = duration;
             orders_or_reads(&stage.baseline(server, size).await?, work).await
         };
         return at_best_pool_size(rig, name, with_pool).await;
     }
-    let mut stage = rig.stage(is_distant).await?;
+    let mut stage = rig.stage(place).await?;
     match server {
         "classic" | "redis" | "noop" => {
             return orders_or_reads(&stage.baseline(server, 0).await?, work).await;

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
+use stocklock::embedded::{Options, Postgres};
 
 use report::Results;
 use rig::Rig;
@@ -43,6 +44,9 @@ struct Args {
     /// Another build of stocklock, to run in the cases that end in `before`
     #[arg(long)]
     before: Option<PathBuf>,
+    /// The folder of a Postgres that has Citus, for the cases with `-citus`
+    #[arg(long)]
+    citus: Option<PathBuf>,
     /// Be a baseline server; the benchmark starts itself this way
     #[arg(long, hide = true)]
     baseline: Option<baselines::Kind>,
@@ -68,7 +72,9 @@ async fn measure(args: Args) -> anyhow::Result<()> {
     let is_wanted = |name: &&str| {
         let matches =
             |wanted: &String| name.starts_with(wanted) || wanted == "all" && name.contains('/');
-        args.cases.iter().any(matches) && (args.before.is_some() || !name.ends_with("/before"))
+        args.cases.iter().any(matches)
+            && (args.before.is_some() || !name.ends_with("/before"))
+            && (args.citus.is_some() || !name.contains("-citus/"))
     };
     let names: Vec<&str> = cases::NAMES.iter().copied().filter(is_wanted).collect();
     anyhow::ensure!(
@@ -76,7 +82,10 @@ async fn measure(args: Args) -> anyhow::Result<()> {
         "the cases are: {}",
         cases::NAMES.join(", ")
     );
-    let rig = Rig::start(Duration::from_secs(args.seconds), args.before.clone()).await?;
+    let mut rig = Rig::start(Duration::from_secs(args.seconds), args.before.clone()).await?;
+    if let Some(folder) = &args.citus {
+        rig.citus = Some(Postgres::start_citus(folder, Options::temporary(), 2).await?);
+    }
     let mut results = Results::default();
     for round in 1..=args.rounds {
         // The long cases, which have no slash, run once.

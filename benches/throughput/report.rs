@@ -32,6 +32,7 @@ const RATIOS: &[Ratio] = &[
     ("One hot SKU, to Redis", HOT, ("hot/redis", RATE), AtLeast(1.0)),
     ("One hot SKU, to the build before", HOT, ("hot/before", RATE), AtLeast(0.95)),
     ("One hot SKU at 2 ms, to SKIP LOCKED", ("hot-2ms/stocklock", RATE), ("hot-2ms/skip-locked", RATE), AtLeast(3.0)),
+    ("One hot SKU on Citus, to SQL", ("hot-citus/stocklock", RATE), ("hot-citus/sql", RATE), AtLeast(5.0)),
     ("10,000 SKUs at 2 ms, to SQL", ("uniform-2ms/stocklock", RATE), ("uniform-2ms/sql", RATE), AtLeast(3.0)),
     ("Two instances at 2 ms, one hot SKU, to one", ("hot-2ms/2", RATE), ("hot-2ms/stocklock", RATE), AtLeast(0.9)),
     ("Two instances at 2 ms, 10,000 SKUs, to one", ("uniform-2ms/2", RATE), ("uniform-2ms/stocklock", RATE), AtLeast(0.9)),

@@ -25,8 +25,19 @@ pub const PLENTY: i64 = 1_000_000_000;
 pub const MANY_SKUS: u64 = 10_000;
 pub const CONNECTIONS: usize = 256;
 
+/// Where a case's Postgres is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Near,
+    /// Behind a delay proxy, as is Redis.
+    Distant,
+    Citus,
+}
+
 pub struct Rig {
     postgres: Postgres,
+    /// A coordinator with its workers.
+    pub citus: Option<Postgres>,
     pub redis: Redis,
     admin: PgPool,
     pub duration: Duration,
@@ -57,6 +68,7 @@ impl Rig {
             distant_ports: [delay::start(postgres.port())?, delay::start(redis.port())?],
             before,
             postgres,
+            citus: None,
             redis,
             admin,
             duration,
@@ -66,30 +78,33 @@ impl Rig {
     }
 
     /// Clears away the case before, so that it leaves no work for this one to pay for.
-    /// With `is_distant`, servers reach Postgres and Redis through the delay proxies.
-    pub async fn stage(&self, is_distant: bool) -> anyhow::Result<Stage> {
+    pub async fn stage(&self, place: Place) -> anyhow::Result<Stage> {
         let case = self.cases.replace(self.cases.get() + 1);
-        for sql in [
-            format!("DROP DATABASE IF EXISTS case{case} WITH (FORCE)"),
-            "CHECKPOINT".into(),
-        ] {
-            sqlx::raw_sql(AssertSqlSafe(sql))
-                .execute(&self.admin)
-                .await?;
+        for postgres in self.citus.iter().chain([&self.postgres]) {
+            postgres.drop_database(&format!("case{case}")).await?;
         }
+        sqlx::raw_sql("CHECKPOINT").execute(&self.admin).await?;
+        let (postgres, pids) = match place {
+            // The processes of the coordinator alone would understate the cost.
+            Place::Citus => (
+                self.citus.as_ref().context("give --citus")?,
+                [None, self.pids[1]],
+            ),
+            _ => (&self.postgres, self.pids),
+        };
         let mut redis = RedisHandle::open(&self.redis.url())?.with_timeout(Duration::from_secs(60));
         redis::cmd("FLUSHALL").exec_async(&mut redis).await?;
-        let database_url = self
-            .postgres
+        let database_url = postgres
             .create_database(&format!("case{}", case + 1))
             .await?;
         let address = |url: &str, port| {
             let mut url: reqwest::Url = url.parse()?;
-            ensure!(!is_distant || url.set_port(Some(port)).is_ok());
+            ensure!(place != Place::Distant || url.set_port(Some(port)).is_ok());
             Ok(url.to_string())
         };
         Ok(Stage {
-            pids: self.pids,
+            pids,
+            place,
             program: env!("CARGO_BIN_EXE_stocklock").into(),
             db: PgPool::connect_lazy(&database_url)?,
             redis,
@@ -113,6 +128,7 @@ impl Rig {
 
 /// One case's database and servers.
 pub struct Stage {
+    place: Place,
     pub db: PgPool,
     pub redis: RedisHandle,
     urls: [(&'static str, String); 2],
@@ -151,6 +167,14 @@ impl Stage {
 
     /// `stocklock serve` with default settings but for `flags`, and the SKU `hot`.
     pub async fn stocklock(mut self, instances: usize, flags: &[&str]) -> anyhow::Result<Self> {
+        if self.place == Place::Citus {
+            let output = self
+                .command(&self.program)
+                .arg("distribute")
+                .output()
+                .await?;
+            ensure!(output.status.success(), "{output:?}");
+        }
         for _ in 0..instances {
             let mut command = self.command(&self.program);
             command.args([
@@ -170,6 +194,9 @@ impl Stage {
 
     pub async fn baseline(mut self, kind: &str, pool_size: usize) -> anyhow::Result<Self> {
         self.sql(baselines::SCHEMA).await?;
+        if self.place == Place::Citus {
+            self.sql(&baselines::distribute()).await?;
+        }
         let skus = format!(
             "SELECT 'hot' UNION ALL SELECT 'sku-' || n FROM generate_series(1, {MANY_SKUS}) AS n"
         );

@@ -6,11 +6,11 @@ use uuid::Uuid;
 
 use super::summary::{self, edited_order, placed_order};
 use crate::domain::{Map, Order, Sku};
-use crate::store::Pool;
 use crate::store::orders::ledger::{self, Extent};
 use crate::store::orders::list::{self, Filter, Listed, Span};
 use crate::store::orders::rollup::Tail;
 use crate::store::orders::times;
+use crate::store::{Pool, citus};
 
 /// A search that finds little reads more with each query, up to this many orders or ledger rows.
 const READ_MAX: usize = 2_000;
@@ -44,6 +44,7 @@ pub async fn list(
     after: Option<Cursor>,
     limit: usize,
 ) -> sqlx::Result<Vec<Found>> {
+    citus::catch_up(pool).await?;
     let mut search = Search {
         pool,
         filter,

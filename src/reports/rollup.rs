@@ -4,14 +4,13 @@
 
 use std::time::Duration;
 
-use chrono::{TimeDelta, Utc};
 use tokio::time::sleep;
 
 use super::summary;
 use crate::domain::{Map, Sku};
 use crate::store::Pool;
 use crate::store::events::feed;
-use crate::store::orders::ledger::{self, Commit};
+use crate::store::orders::ledger;
 use crate::store::orders::rollup::{self, Summary, Tail};
 use crate::store::orders::times::{self, FullBlocks};
 
@@ -19,9 +18,6 @@ const PAUSE: Duration = Duration::from_secs(5);
 /// Most rounds leave a SKU with fewer new movements than this, which would cost a write per order.
 const WORTH_A_WRITE: i64 = 20;
 const ROUNDS_PER_FULL_ROUND: u64 = 12;
-/// On Citus a row can appear after a later one, while a worker recovers. A gap in the versions that
-/// is older than this was made by hand.
-const GAP_WAIT: TimeDelta = TimeDelta::minutes(10);
 
 pub async fn run(pool: Pool) {
     let mut rollup = Rollup {
@@ -82,7 +78,6 @@ pub async fn roll_up(pool: &Pool, length: i64) -> sqlx::Result<bool> {
         .await?;
     // How far each SKU has come, as a step may end inside a row.
     let mut reached: Map<Sku, i64> = tails.iter().map(|t| (t.sku.clone(), t.after)).collect();
-    let mut is_done = true;
     for step in summary::steps(tails) {
         let (mut summary, mut moved) = (Summary::default(), Vec::new());
         let commits = ledger::commits(pool, &step).await?;
@@ -91,10 +86,6 @@ pub async fn roll_up(pool: &Pool, length: i64) -> sqlx::Result<bool> {
             let version = reached.entry(sku.clone()).or_default();
             let after = *version;
             for commit in commits {
-                if follows_recent_gap(commit, *version) {
-                    is_done = false;
-                    break;
-                }
                 summary::add(&mut summary, commit);
                 *version = commit.version;
             }
@@ -106,9 +97,5 @@ pub async fn roll_up(pool: &Pool, length: i64) -> sqlx::Result<bool> {
             return Ok(false);
         }
     }
-    Ok(is_done)
-}
-
-fn follows_recent_gap(commit: &Commit, version: i64) -> bool {
-    commit.first_version() > version + 1 && Utc::now() - commit.at.get() < GAP_WAIT
+    Ok(true)
 }

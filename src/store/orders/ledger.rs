@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::list::{Filter, Span};
 use super::rollup::Tail;
 use crate::domain::{Movement, Sku, Time};
-use crate::store::Pool;
+use crate::store::{Pool, citus};
 
 /// What one commit did to one SKU.
 #[derive(FromRow)]
@@ -41,6 +41,7 @@ pub async fn commits(pool: &Pool, tails: &[Tail]) -> sqlx::Result<Vec<Commit>> {
     .bind(tails.iter().map(|tail| tail.last).bind_iter());
     let mut commits: Vec<Commit> = pool
         .run(async |db| {
+            citus::wait_for_workers(db).await?;
             let mut db = db.begin_with(super::rollup::BEGIN_READ).await?;
             let commits = query.fetch_all(&mut *db).await?;
             db.commit().await.map(|()| commits)
@@ -86,8 +87,11 @@ pub async fn extent(pool: &Pool, sku: &Sku) -> sqlx::Result<Option<Extent>> {
         "SELECT s.version, coalesce(r.version, 0) AS rolled_up
          FROM stock s LEFT JOIN rollup_versions r USING (sku) WHERE sku = $1",
     );
-    pool.run(async |db| query.bind(sku).fetch_optional(db).await)
-        .await
+    pool.run(async |db| {
+        let extent = query.bind(sku).fetch_optional(&mut *db).await?;
+        citus::wait_for_workers(db).await.map(|()| extent)
+    })
+    .await
 }
 
 /// A range of versions that has every order placed within the times of `filter`.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::list::Filter;
-use crate::store::Pool;
+use crate::store::{Pool, citus};
 
 const BLOCK: i64 = 8_192;
 
@@ -55,7 +55,11 @@ pub async fn summarise(pool: &Pool, block: i64) -> sqlx::Result<()> {
          ON CONFLICT DO NOTHING",
     );
     let query = query.bind(block).bind(BLOCK);
-    pool.run(async |db| query.execute(db).await.map(drop)).await
+    pool.run(async |db| {
+        citus::wait_for_workers(db).await?;
+        query.execute(db).await.map(drop)
+    })
+    .await
 }
 
 /// A range of `seq` that has every order placed within the times of `filter`.

@@ -86,7 +86,7 @@ async fn two_instances_give_the_models_results_and_a_clean_audit() {
                 times.insert(*step, chrono::Utc::now());
             }
             Step::Backdate(key) => {
-                deployment.sql(&format!("UPDATE orders SET expires_at = now() - interval '1 minute' WHERE id = '{}'", ids[key])).await;
+                deployment.sql(&format!("UPDATE receipts SET expires_at = now() - interval '1 minute' WHERE id = '{}'", ids[key])).await;
             }
             Step::Sweep(key) => {
                 let path = format!("/v1/orders/{}", ids[key]);

@@ -51,6 +51,14 @@ pub async fn wait_for_workers(db: &mut PgConnection) -> sqlx::Result<()> {
     Ok(())
 }
 
+/// As [`wait_for_workers`], before several queries on `pool`.
+pub async fn catch_up(pool: &Pool) -> sqlx::Result<()> {
+    match is_loaded() {
+        true => pool.run(async |db| wait_for_workers(db).await).await,
+        false => Ok(()),
+    }
+}
+
 /// Ends the transactions that a failed node left prepared. Citus alone does so once a minute.
 pub(super) async fn keep_recovering(pool: Pool) {
     loop {
