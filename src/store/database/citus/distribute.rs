@@ -97,8 +97,9 @@ async fn distribute_table(
     column: &str,
     shards: u16,
 ) -> sqlx::Result<Table> {
+    // Citus would otherwise tie it to another application's table, or fail on that one's collation.
     let created = sqlx::query(
-        "SELECT create_distributed_table($1::regclass, $2, shard_count => $3)
+        "SELECT create_distributed_table($1::regclass, $2, colocate_with => 'none', shard_count => $3)
          WHERE NOT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = $1::regclass AND partmethod = 'h')",
     );
     let created = created.bind(name).bind(column).bind(i32::from(shards));
