@@ -29,7 +29,7 @@ pub async fn execute_group(call: &Call, cache: &StockCache) -> Result<Executed, 
     let db = &mut *call.tx.connection().await?;
     let is_retry = call.tx.attempt() > 1;
     let reads_first = is_retry
-        || call.request.waits()
+        || call.request.wait().is_some()
         || call.request.keys().contains(&LockKey::Catalogue)
         || cache.lock().other_writer.is_recent();
     let locked = match reads_first {
@@ -100,7 +100,12 @@ async fn lock_rows(
     cache: &StockCache,
 ) -> sqlx::Result<Map<Sku, Stock>> {
     let (group, keys) = (&call.request, call.locked_keys());
-    let waits = group.waits() && call.tx.attempt() == 1;
+    let wait = group.wait().filter(|_| call.tx.attempt() == 1);
+    if let Some(wait) = wait.filter(|_| !call.lease.is_locked()) {
+        // Without a lock back end, instances take their turns in the queue for the rows.
+        load::set_lock_timeout(db, wait).await?;
+    }
+    let waits = wait.is_some();
     if keys.contains(&&LockKey::Catalogue) {
         if waits {
             load::lock_catalogue(db).await?;

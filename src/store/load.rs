@@ -1,6 +1,7 @@
 //! Reading the rows that a decision needs.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -57,6 +58,15 @@ pub async fn stocks(db: &mut PgConnection, skus: &[Sku], rows: Rows) -> sqlx::Re
         ),
     };
     sqlx::query_as(sql).bind(skus).fetch_all(db).await
+}
+
+/// For the rest of this transaction.
+pub async fn set_lock_timeout(db: &mut PgConnection, timeout: Duration) -> sqlx::Result<()> {
+    let set = sqlx::query("SELECT set_config('lock_timeout', $1, true)");
+    set.bind(timeout.as_millis().to_string())
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 /// Locks and reads those of the rows that no other transaction has locked.

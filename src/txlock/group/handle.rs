@@ -74,10 +74,10 @@ impl<R: GroupRequest> Group<R> {
         &self.started.keys
     }
 
-    /// Whether somebody else had one of the keys before, so that this group should wait its turn.
+    /// How long this group should wait for its turn, if somebody else had one of its keys before.
     /// Any other group should go on without the keys that it cannot have at once.
-    pub fn waits(&self) -> bool {
-        self.started.wait.is_some()
+    pub fn wait(&self) -> Option<Duration> {
+        self.started.wait
     }
 
     /// The key function for a [`LockLayer`](crate::txlock::LockLayer).

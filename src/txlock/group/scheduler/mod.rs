@@ -84,7 +84,8 @@ pub struct Scheduler<K, P> {
     /// The weight that may be ready for a group, and whether `start` has a time set for it.
     ready_weight: usize,
     has_start_time: bool,
-    last_group_took: Duration,
+    /// Rises at once with the time that a group takes, and falls slowly.
+    slow_group_took: Duration,
 }
 
 impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
@@ -98,7 +99,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             scans: 0,
             ready_weight: 0,
             has_start_time: false,
-            last_group_took: Duration::ZERO,
+            slow_group_took: Duration::ZERO,
         }
     }
 
@@ -218,7 +219,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             let requests = self.select(Wanted::Contended, now).requests;
             if !requests.is_empty() {
                 // The groups ahead in the queue probably take as long as ours do.
-                let wait = (4 * self.last_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX);
+                let wait = (4 * self.slow_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX);
                 return Some(self.add_group(&requests, None, Some(wait)));
             }
         }
@@ -307,8 +308,13 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
         for key in group.keys {
             self.free(key, now);
         }
-        if let (Ending::Answer, Some(filled_at)) = (ending, group.filled_at) {
-            self.last_group_took = now.saturating_sub(filled_at);
+        // A group without requests says nothing about how long others take.
+        if let Some(filled_at) = group
+            .filled_at
+            .filter(|_| ending == Ending::Answer && group.weight > 0)
+        {
+            let took = now.saturating_sub(filled_at);
+            self.slow_group_took = took.max((7 * self.slow_group_took + took) / 8);
         }
         let is_member = |request: &&mut Request<P>| request.group == Some(id);
         let size = self.queue.iter_mut().filter(is_member).count();
