@@ -62,42 +62,10 @@ pub struct Changes {
     pub counts: Map<Sku, LastCount>,
     /// SKUs whose level, or that of a SKU that depends on them, is to be checked after the commit.
     pub level_checks: HashSet<Sku>,
-    /// One [`EventLine`] per line.
+    /// One [`EventLine`](crate::txlock::outbox::EventLine) per line. Its number is the count of the
+    /// order's events so far, or the SKU's version.
     pub events: String,
     pub event_count: i32,
-}
-
-/// An event as the outbox stores it: four or five fields between tabs, so a relay needs no JSON parser.
-/// No field can hold a tab or a line break, as SKUs have no control characters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct EventLine<'a> {
-    pub event_type: &'a str,
-    pub subject: &'a str,
-    /// The count of the order's events so far, or the SKU's version.
-    pub number: &'a str,
-    /// JSON.
-    pub data: &'a str,
-    /// From the request that caused the event.
-    pub traceparent: Option<&'a str>,
-}
-
-impl<'a> EventLine<'a> {
-    pub fn parse(line: &'a str) -> Option<Self> {
-        let mut fields = line.splitn(4, '\t');
-        let (event_type, subject, number) = (fields.next()?, fields.next()?, fields.next()?);
-        let rest = fields.next()?;
-        // Most lines end with their data, and need no search.
-        let traced = (!rest.ends_with('}'))
-            .then(|| rest.rsplit_once('\t'))
-            .flatten();
-        Some(Self {
-            event_type,
-            subject,
-            number,
-            data: traced.map_or(rest, |(data, _)| data),
-            traceparent: traced.map(|(_, traceparent)| traceparent),
-        })
-    }
 }
 
 impl Changes {

@@ -25,7 +25,7 @@ mod values;
 mod working_set;
 
 pub use answer::Answer;
-pub use changes::{Changes, EventLine, EventType, StockChange};
+pub use changes::{Changes, EventType, StockChange};
 pub use command::{Command, CommandKind, Origin, Request, Transition};
 pub use count::{Count, CountedAt, LastCount};
 pub use decide::{Decision, ImportRow, Imported, decide};

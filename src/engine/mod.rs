@@ -114,7 +114,16 @@ impl Engine {
     /// Runs up to 1,000 requests in order, and gives their answers in that order. It fails with
     /// `overloaded` if the queue took none of them.
     pub async fn submit_all(&self, requests: Vec<Request>) -> Result<Vec<Answer>, Problem> {
-        let (tasks, refusals) = Refusals::split(self.planner.plan(requests).await);
+        let kinds = Vec::from_iter(requests.iter().map(|request| request.command.kind()));
+        let since = Instant::now();
+        let planned = self.planner.plan(requests).await;
+        for (&kind, task) in kinds.iter().zip(&planned) {
+            if let Err(problem) = task {
+                let answer = problem.clone().into();
+                self.metrics.count_command(kind, &answer, since.elapsed());
+            }
+        }
+        let (tasks, refusals) = Refusals::split(planned);
         let answers = Vec::from_iter(refusals.merge(self.run(tasks).await));
         let is_overloaded = |answer: &Answer| answer.code == Some(Code::Overloaded);
         if !answers.is_empty() && answers.iter().all(is_overloaded) {

@@ -26,9 +26,9 @@ use std::sync::atomic::AtomicBool;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::map_response;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_swagger_ui::{Config, SwaggerUi};
+use utoipa_swagger_ui::SwaggerUi;
 
 pub use auth::{Access, ApiKeys, Role};
 pub use openapi::document;
@@ -99,16 +99,12 @@ fn routes() -> Routes {
 }
 
 fn router(app: Arc<App>) -> Router {
-    // The validator would send the document to a third party.
-    let offline = Config::default()
-        .validator_url("none")
-        .try_it_out_enabled(true);
-    let docs = SwaggerUi::new("/docs")
-        .url("/openapi.json", document())
-        .config(offline);
+    let docs = SwaggerUi::new("/docs").url("/openapi.json", document());
     let docs = Router::from(docs).layer(map_response(async |response: Response| {
         match response.status() {
             StatusCode::NOT_FOUND => Err(no_such_route()),
+            // Relative, so that a proxy can mount the service under a prefix.
+            StatusCode::SEE_OTHER => Ok(Redirect::to("docs/").into_response()),
             _ => Ok(response),
         }
     }));

@@ -34,7 +34,7 @@ test("the examples work top to bottom on an empty database, behind a path prefix
   t.after(() => service.stop());
   const base = (await proxy(t, service.url)) + PREFIX;
   const receiver = await listen(t, (_, response) => response.end());
-  await page.goto(`${base}/docs/`);
+  await page.goto(`${base}/docs`);
   await press("Authorize");
   await page.locator(".modal-ux input").fill(KEY);
   await press("Apply credentials");

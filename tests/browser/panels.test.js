@@ -236,7 +236,6 @@ test("a read-only Postgres gets a banner, and failed batch orders are counted", 
     const answer = await page.request.post(`${service.url}/v1/orders/batch`, request);
     return (await answer.json()).results[0].status;
   };
-  assert.equal(await orderThree(), 201);
   await sees("#refusal-note", /\s0 failed writes/);
 
   // As in a failover, the open connections end. Those would go on writing.

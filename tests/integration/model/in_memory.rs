@@ -6,9 +6,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use stocklock::domain::{
-    Answer, Cause, Command, EventLine, Key, KeyedCommand, Request, Sku, Status, Time, Transition,
-    WorkingSet, decide, parse, to_json,
+    Answer, Cause, Command, Key, KeyedCommand, Request, Sku, Status, Time, Transition, WorkingSet,
+    decide, parse, to_json,
 };
+use stocklock::txlock::outbox::EventLine;
 use uuid::Uuid;
 
 use super::shop::{Shop, Step, shown};
