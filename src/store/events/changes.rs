@@ -63,7 +63,7 @@ pub async fn apply(
             id, secret, overlap
         ),
         Change::DiscardFailure(id, position) => statement!(
-            "done AS MATERIALIZED (SELECT WHERE record_deliveries($5, ARRAY[$6], '[]') > 0)",
+            "done AS MATERIALIZED (SELECT 1 WHERE record_deliveries($5, ARRAY[$6], '[]') > 0)",
             id,
             position
         ),
