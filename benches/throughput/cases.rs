@@ -56,6 +56,8 @@ pub const NAMES: &[&str] = &[
     "rare-2ms/stocklock",
     "rare-2ms/before",
     "carts/stocklock",
+    "spread-carts/stocklock",
+    "spread-carts/3",
     "instances/2",
     "instances/3",
     "frozen-instance/2",
@@ -141,6 +143,7 @@ pub async fn run(rig: &Rig, name: &str) -> anyhow::Result<Sample> {
         "refusals" => refusals(&stage).await,
         "replays" => replays(&stage).await,
         "carts" => carts(&stage).await,
+        "spread-carts" => spread_carts(&stage).await,
         "crowd" => crowd(&stage).await,
         "batch" => batches(&stage).await,
         "rush-reads" => reads_in_a_rush(&stage).await,
@@ -305,6 +308,18 @@ async fn carts(stage: &Stage) -> anyhow::Result<Sample> {
     let cart = |n: u64| {
         place(order_of_lines(
             [0, 3, 7].map(|step| format!("tier-{}", (n + step) % 10)),
+        ))
+    };
+    stage.load(CONNECTIONS, 201, cart).await
+}
+
+/// Carts of one to four of 1,000 SKUs, so that the groups of different instances always overlap.
+async fn spread_carts(stage: &Stage) -> anyhow::Result<Sample> {
+    chores::import_skus(stage, 1_000).await?;
+    let cart = |n: u64| {
+        let skus = rand::seq::index::sample(&mut rand::rng(), 1_000, 1 + n as usize % 4);
+        place(order_of_lines(
+            skus.iter().map(|n| format!("sku-{}", n + 1)),
         ))
     };
     stage.load(CONNECTIONS, 201, cart).await

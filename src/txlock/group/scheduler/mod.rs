@@ -7,6 +7,10 @@
 //! A key that somebody else holds is *busy*, and the requests that need it are passed over. The
 //! next group tries it again. After that a group waits for it, together with the other keys of
 //! those requests. If that fails too, it is waited for alone, so that it holds up no other key.
+//!
+//! Processes that each hold a part of the keys can run few requests that need several. So when a
+//! group with such a request has waited and got its keys, the processes *take turns* for a while:
+//! one group at a time waits for the keys of all requests. A wait that fails ends this at once.
 
 mod keys;
 mod select;
@@ -26,6 +30,7 @@ const MISSES_TO_WAIT: u32 = 2;
 const HOT_KEY_REQUESTS: usize = 4;
 const LOCK_WAIT_MIN: Duration = Duration::from_millis(100);
 const LOCK_WAIT_MAX: Duration = Duration::from_secs(1);
+const TAKE_TURNS_FOR: Duration = Duration::from_secs(1);
 const RETRY_DELAY_MAX: Duration = Duration::from_millis(128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +74,10 @@ struct Group {
     keys: Vec<KeyId>,
     weight: usize,
     waits: bool,
+    /// It waits for one key that others have waited for in vain.
+    is_for_stuck_key: bool,
+    /// It began while the processes took turns, so its wait says nothing about busy keys.
+    is_turn: bool,
     filled_at: Option<Duration>,
 }
 
@@ -86,6 +95,7 @@ pub struct Scheduler<K, P> {
     has_start_time: bool,
     /// Rises at once with the time that a group takes, and falls slowly.
     slow_group_took: Duration,
+    takes_turns_until: Duration,
 }
 
 impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
@@ -100,6 +110,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             ready_weight: 0,
             has_start_time: false,
             slow_group_took: Duration::ZERO,
+            takes_turns_until: Duration::ZERO,
         }
     }
 
@@ -181,11 +192,23 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
         if oldest.is_none() || self.groups.len() >= self.options.groups_max.max(1) {
             return Err(ask_at);
         }
-        if let Some(group) = self.start_waiting(now) {
+        let takes_turns = now < self.takes_turns_until;
+        if takes_turns && self.groups.iter().any(|group| !group.is_for_stuck_key) {
+            keep_earliest(&mut ask_at, self.takes_turns_until);
+            return Err(ask_at);
+        }
+        if let Some(group) = self.start_waiting(now, takes_turns) {
             return Ok(group);
         }
         let selection = self.select(Wanted::Free, now);
         if let Some(ready_since) = selection.ready_since {
+            if takes_turns {
+                let started = self.add_group(&selection.requests, None, Some(self.lock_wait()));
+                if let Some(group) = self.groups.last_mut() {
+                    group.is_turn = true;
+                }
+                return Ok(started);
+            }
             // Small groups cost more for each request, so a few requests wait for company.
             let start_at = ready_since + self.options.parallel_delay;
             if self.groups.iter().all(|group| group.waits)
@@ -204,7 +227,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
     }
 
     /// Fewer than half the groups may wait, so that busy keys leave room for free ones.
-    fn start_waiting(&mut self, now: Duration) -> Option<Started<K>> {
+    fn start_waiting(&mut self, now: Duration, takes_turns: bool) -> Option<Started<K>> {
         let waiting = self.groups.iter().filter(|group| group.waits).count();
         if waiting >= (self.options.groups_max.saturating_sub(1) / 2).max(1) {
             return None;
@@ -215,15 +238,18 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             .filter(|(_, key)| key.misses > MISSES_TO_WAIT)
             .max_by_key(|(_, key)| key.requests)
             .map(|(id, _)| id);
-        if due.into_iter().any(|(_, key)| key.misses == MISSES_TO_WAIT) {
+        if !takes_turns && due.into_iter().any(|(_, key)| key.misses == MISSES_TO_WAIT) {
             let requests = self.select(Wanted::Contended, now).requests;
             if !requests.is_empty() {
-                // The groups ahead in the queue probably take as long as ours do.
-                let wait = (4 * self.slow_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX);
-                return Some(self.add_group(&requests, None, Some(wait)));
+                return Some(self.add_group(&requests, None, Some(self.lock_wait())));
             }
         }
         alone.map(|key| self.add_group(&[], Some(key), Some(LOCK_WAIT_MAX)))
+    }
+
+    /// The groups ahead in the queue probably take as long as ours do.
+    fn lock_wait(&self) -> Duration {
+        (4 * self.slow_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX)
     }
 
     fn add_group(
@@ -253,6 +279,8 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             keys,
             weight,
             waits: wait.is_some(),
+            is_for_stuck_key: key.is_some(),
+            is_turn: false,
             filled_at: None,
         });
         Started {
@@ -305,6 +333,15 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             return Vec::new();
         };
         let group = self.groups.swap_remove(index);
+        if group.waits && !group.is_for_stuck_key {
+            let is_parked = |key: &KeyId| self.keys[*key].used == Use::Parked(id);
+            let has_many_keys = |it: &Request<P>| it.group == Some(id) && it.keys.len() > 1;
+            if ending != Ending::Answer || group.keys.iter().any(is_parked) {
+                self.takes_turns_until = Duration::ZERO;
+            } else if !group.is_turn && self.queue.iter().any(has_many_keys) {
+                self.takes_turns_until = now + TAKE_TURNS_FOR;
+            }
+        }
         for key in group.keys {
             self.free(key, now);
         }

@@ -351,3 +351,29 @@ fn a_key_is_stuck_only_after_a_wait_has_failed() {
     }
     assert!(scheduler.is_stuck(&7));
 }
+
+#[test]
+fn processes_take_turns_after_a_good_wait_and_until_a_failed_one() {
+    let (mut scheduler, now) = (Scheduler::new(GroupOptions::default()), Duration::ZERO);
+    let needs = |first: &u32, keys: &mut Vec<u32>| {
+        keys.extend([*first, first + 1]);
+        2
+    };
+    let mut run = |carts: &[u32], busy: Option<u32>| {
+        scheduler.push(carts.iter().copied(), needs, now).unwrap();
+        let group = scheduler.start(now).ok().unwrap();
+        busy.iter().for_each(|key| scheduler.park(group.id, key));
+        let ending = match (busy, group.wait) {
+            (Some(_), Some(_)) => Ending::Retry,
+            _ => Ending::Answer,
+        };
+        let size = scheduler.fill(group.id, now).count();
+        scheduler.end(group.id, ending, now);
+        (group.wait.is_some(), size)
+    };
+    assert_eq!(run(&[0; 4], Some(0)), (false, 0));
+    assert_eq!(run(&[], None), (true, 4));
+    assert_eq!(run(&[10, 20], None), (true, 2));
+    assert_eq!(run(&[30, 40], Some(30)), (true, 1));
+    assert_eq!(run(&[], None), (false, 2));
+}
