@@ -27,6 +27,9 @@ impl Decider<'_> {
         let Parts { unshipped, shipped } = refunded_parts(order, refund.items.as_deref())?;
         let restock = resolve_restock(refund, shipped.iter().any(|units| *units > 0))?;
         let target = refund.restock_to.as_ref();
+        if target.is_some() && refund.items.is_none() {
+            check_one_product(order)?;
+        }
         let stays = |line: &Line| restock && target.is_none_or(|target| *target == line.sku);
         let all = order.lines.iter().zip(unshipped.iter().zip(&shipped));
         let leaving: i64 = all
@@ -90,6 +93,22 @@ impl Decider<'_> {
             self.move_units(order, Cause::Restocked, SUPPLY, &arriving, reason)?;
         }
         Ok(())
+    }
+}
+
+/// All units go to one SKU, so a refund of everything would turn one product into another.
+fn check_one_product(order: &Order) -> Result<(), Problem> {
+    let left = (order.lines.iter()).filter(|line| line.refunded < line.quantity);
+    let mut ordered = left.map(|line| line.chosen_for.as_ref().unwrap_or(&line.sku));
+    let Some(first) = ordered.next() else {
+        return Ok(());
+    };
+    match ordered.find(|sku| *sku != first) {
+        Some(other) => {
+            let why = format!("required with restock_to, as the order has {first} and {other}");
+            Err(Code::InvalidRequest.in_field("items", why))
+        }
+        None => Ok(()),
     }
 }
 

@@ -132,9 +132,11 @@ pub fn members_first<'a, T>(order: &Order, items: &'a [T], sku: impl Fn(&T) -> &
 
 /// The positions of the lines that `sku` names, as a SKU or as their choice.
 pub fn lines_named(order: &Order, sku: &Sku) -> Result<Vec<usize>, Problem> {
-    let positions = Vec::from_iter(
+    let mut positions = Vec::from_iter(
         (0..order.lines.len()).filter(|position| order.lines[*position].is_named(sku)),
     );
+    // A line that was chosen is left for an item that names its choice.
+    positions.sort_by_key(|position| order.lines[*position].chosen_for.is_some());
     if positions.is_empty() {
         return Err(Code::InvalidRequest
             .in_field("items", format!("the order has no {sku}"))

@@ -131,3 +131,30 @@ async fn a_refund_takes_unshipped_units_first_and_can_restock_another_sku() {
     );
     api.assert_audit_is_clean().await;
 }
+
+#[tokio::test]
+async fn an_order_ships_and_is_refunded_by_the_items_that_placed_it() {
+    let (_deployment, api) = one_instance().await;
+    api.create("a", 2).await;
+    create_all(&api, [json!({"sku": "any", "choose_from": ["a"]})]).await;
+    let both = items(&[("any", 1), ("a", 1)]);
+    let order = api.post("/v1/orders", json!({"items": both})).await;
+    let parcel = json!({"shipment_reference": "p", "items": both});
+    let shipped = api.post(&order.order_path("/ship"), parcel).await;
+    assert_eq!(shipped.expect(200)["status"], "shipped");
+    let refund = json!({"items": both, "restock": true});
+    let refunded = api.post(&order.order_path("/refunds"), refund).await;
+    assert_eq!(refunded.expect(200)["status"], "refunded");
+}
+
+#[tokio::test]
+async fn restock_to_does_not_turn_shirts_into_mugs() {
+    let (_deployment, api) = one_instance().await;
+    api.create("mug", 5).await;
+    api.create("shirt", 5).await;
+    let cart = json!({"items": items(&[("mug", 1), ("shirt", 2)])});
+    let path = api.post("/v1/orders", cart).await.order_path("/refunds");
+    let refund = api.post(&path, json!({"restock_to": "mug"})).await;
+    assert_refused(&refund, 422, "has mug and shirt");
+    assert_eq!(api.counters("mug").await, [5, 4, 0, 1, 0]);
+}

@@ -408,7 +408,9 @@ impl Shop {
         let fits =
             |unit: &&mut Unit| !unit.is_shipped && asked.is_none_or(|(sku, _)| unit.sku == sku);
         let count = asked.map_or(usize::MAX, |(_, n)| n as usize);
-        let leaving = Vec::from_iter(order.units.iter_mut().filter(fits).take(count));
+        let mut leaving = Vec::from_iter(order.units.iter_mut().filter(fits));
+        leaving.sort_by_key(|unit| unit.chosen_for.is_some());
+        leaving.truncate(count);
         require(asked.is_none() || leaving.len() == count, "invalid_state")?;
         order
             .shipments
@@ -451,8 +453,14 @@ impl Shop {
                 let shipped = shipped.unwrap_or((quantity - unshipped as i64).max(0));
                 let mut returned = Vec::new();
                 for (is_shipped, count) in [(false, quantity - shipped), (true, shipped)] {
-                    let fits = |unit: &mut Unit| unit.sku == sku && unit.is_shipped == is_shipped;
-                    returned.extend(kept.extract_if(.., fits).take(count as usize));
+                    let end = returned.len() + count as usize;
+                    for is_chosen in [false, true] {
+                        let fits = |unit: &mut Unit| {
+                            (unit.sku, unit.is_shipped, unit.chosen_for.is_some())
+                                == (sku, is_shipped, is_chosen)
+                        };
+                        returned.extend(kept.extract_if(.., fits).take(end - returned.len()));
+                    }
                 }
                 require(returned.len() as i64 == quantity, "invalid_state")?;
                 returned
@@ -466,6 +474,10 @@ impl Shop {
         let restock = restock.unwrap_or(true);
         if let Some(to) = to {
             require(restock && to < SKUS, "invalid_request")?;
+            let is_one_product = returned
+                .windows(2)
+                .all(|it| it[0].asked_as() == it[1].asked_as());
+            require(part.is_some() || is_one_product, "invalid_request")?;
             let target = self.products.get_mut(&to).ok_or("unknown_sku")?;
             let arriving = returned.iter().filter(|unit| unit.sku != to).count() as i64;
             target.total += arriving;
