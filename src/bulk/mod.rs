@@ -22,6 +22,6 @@ pub use options::Options;
 pub use report::{Report, RowNote};
 pub use sheet::encoding;
 
-/// Enough for an export of [`MOST_ROWS`] SKUs. It must stay below the memory that all HTTP bodies share.
-pub const MOST_BYTES: usize = 80 << 20;
-pub const MOST_ROWS: usize = 250_000;
+/// Enough for an export of [`FILE_ROWS_MAX`] SKUs. It must stay below the memory that all HTTP bodies share.
+pub const FILE_BYTES_MAX: usize = 80 << 20;
+pub const FILE_ROWS_MAX: usize = 250_000;

@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 use super::columns::{LOCATION, ON_HAND, SKU, Values};
 use super::layout::Layout;
 use super::report::{Fault, Report, RowNote, refuse, refuse_unless_skipped};
-use super::{MOST_ROWS, Options, cells};
+use super::{FILE_ROWS_MAX, Options, cells};
 use crate::domain::{
     Code, Command, Count, CountedAt, ImportRow, Map, Note, Origin, Problem, Request, Sku,
 };
@@ -91,8 +91,10 @@ pub fn read(file: &[u8], encoding: &'static Encoding, options: &Options) -> Resu
             continue;
         }
         count += 1;
-        if count > MOST_ROWS {
-            return Err(Code::TooLarge.because(format!("a file may have at most {MOST_ROWS} rows")));
+        if count > FILE_ROWS_MAX {
+            return Err(
+                Code::TooLarge.because(format!("a file may have at most {FILE_ROWS_MAX} rows"))
+            );
         }
         reader.read(&record, number);
     }

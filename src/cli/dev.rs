@@ -1,6 +1,7 @@
 //! `stocklock dev`
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> 
     let mut redis = Redis::start(Options::in_dir(data_dir.join("redis"))).await?;
     let database_url = postgres.create_database("stocklock").await?;
 
+    let urls = write_urls(&data_dir, &database_url, &redis.url())?;
+
     let service = Service::start(
         &settings,
         &database_url,
@@ -54,7 +57,8 @@ pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> 
         sample.body
     );
     service.stop_on_signal(Duration::ZERO)?;
-    print(welcome(&format!("http://{}", listener.local_addr()?), &data_dir).as_bytes())?;
+    let url = format!("http://{}", listener.local_addr()?);
+    print(welcome(&url, &data_dir, &urls).as_bytes())?;
 
     service.run(listener).await;
     redis.stop().await?;
@@ -62,13 +66,26 @@ pub async fn run(Args { data_dir, settings }: Args) -> anyhow::Result<ExitCode> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn welcome(url: &str, data_dir: &std::path::Path) -> String {
+/// The URLs have passwords, so they go to a file that only its owner can read.
+fn write_urls(data_dir: &Path, database_url: &str, redis_url: &str) -> anyhow::Result<PathBuf> {
+    let path = data_dir.join("urls.sh");
+    let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
+    writeln!(
+        file,
+        "export DATABASE_URL='{database_url}' REDIS_URL='{redis_url}'"
+    )?;
+    file.persist(&path)?;
+    Ok(path)
+}
+
+fn welcome(url: &str, data_dir: &Path, urls: &Path) -> String {
     format!(
         r#"Listening on {url}
 
   Dashboard  {url}/
   API docs   {url}/docs
   Data       {data}
+  URLs       {urls} (of Postgres and Redis, for your own programs)
 
 Buy a ticket:
 
@@ -76,6 +93,7 @@ Buy a ticket:
 
 Ctrl-C stops the service, Postgres and Redis.
 "#,
-        data = data_dir.display()
+        data = data_dir.display(),
+        urls = urls.display()
     )
 }

@@ -11,9 +11,9 @@ use reqwest::header::CONTENT_TYPE;
 
 use super::print;
 use super::target::{self, Target};
-use crate::bulk::{self, MOST_BYTES, Options, Report, RowNote};
+use crate::bulk::{self, FILE_BYTES_MAX, Options, Report, RowNote};
 
-const MOST_LISTED: usize = 20;
+const LISTED_ROWS_MAX: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,10 +91,10 @@ fn summary(report: &Report, place: &str) -> Vec<String> {
 
 fn listed(title: &str, rows: Vec<&RowNote>) -> Vec<String> {
     let title = (!rows.is_empty()).then(|| format!("{title}: {}", rows.len()));
-    let first = rows.iter().take(MOST_LISTED);
+    let first = rows.iter().take(LISTED_ROWS_MAX);
     let lines =
         first.map(|it| format!("  row {}, {}: {}", it.row, it.column, printable(&it.detail)));
-    let more = (rows.len() > MOST_LISTED).then(|| "  and more: --json lists all".into());
+    let more = (rows.len() > LISTED_ROWS_MAX).then(|| "  and more: --json lists all".into());
     title.into_iter().chain(lines).chain(more).collect()
 }
 
@@ -110,10 +110,12 @@ fn read(path: &std::path::Path) -> anyhow::Result<Vec<u8>> {
         Box::new(File::open(path)?)
     };
     let mut bytes = Vec::new();
-    source.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    source
+        .take(FILE_BYTES_MAX as u64 + 1)
+        .read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() <= MOST_BYTES,
-        "a file may have at most {MOST_BYTES} bytes"
+        bytes.len() <= FILE_BYTES_MAX,
+        "a file may have at most {FILE_BYTES_MAX} bytes"
     );
     Ok(bytes)
 }

@@ -30,7 +30,7 @@ pub use command::{Command, CommandKind, Origin, Request, Transition};
 pub use count::{Count, CountedAt, LastCount};
 pub use decide::{Decision, ImportRow, Imported, decide};
 pub use etag::ETag;
-pub use idempotency::{IdempotencyKey, IdempotencyKey as Key, Placed, Receipt, Recorded};
+pub use idempotency::{IdempotencyKey, Placed, Receipt, Recorded};
 pub use json::{list, parse, to_json};
 pub use keyed_command::{KeyedCommand, NoFields};
 pub use movement::{Cause, Movement, MovementDetails};

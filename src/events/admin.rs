@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::feed::check_cursor;
 use super::webhooks::new_secret;
 use super::{Events, SinkStatus};
-use crate::domain::{Answer, Code, EventType, Key, Problem, Time, to_json};
+use crate::domain::{Answer, Code, EventType, IdempotencyKey, Problem, Time, to_json};
 use crate::store::events::changes::{self, Change};
 use crate::store::events::webhooks::Webhook;
 use crate::store::{Failure, load};
@@ -103,7 +103,11 @@ fn invalid(detail: String) -> Problem {
 }
 
 impl Events {
-    pub async fn operate(&self, operation: Operation, key: Option<Key>) -> Result<Answer, Problem> {
+    pub async fn operate(
+        &self,
+        operation: Operation,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Answer, Problem> {
         if let Some(first) = self.first_answer(key).await? {
             return Ok(first);
         }
@@ -114,7 +118,7 @@ impl Events {
         }
     }
 
-    async fn first_answer(&self, key: Option<Key>) -> sqlx::Result<Option<Answer>> {
+    async fn first_answer(&self, key: Option<IdempotencyKey>) -> sqlx::Result<Option<Answer>> {
         let Some(key) = key else { return Ok(None) };
         let pool = &self.feed.reads;
         let receipts = pool
@@ -123,7 +127,11 @@ impl Events {
         Ok(receipts.get(&key.id).map(|it| it.replay(key, None)))
     }
 
-    async fn perform(&self, operation: Operation, key: Option<Key>) -> Result<Answer, Problem> {
+    async fn perform(
+        &self,
+        operation: Operation,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Answer, Problem> {
         let done = || Answer::new(204, String::new());
         let (hook, secret);
         let (change, answer, missing) = match &operation {

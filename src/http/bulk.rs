@@ -51,7 +51,7 @@ async fn import_stock(
         .split(';')
         .find_map(|parameter| parameter.trim().strip_prefix("charset="));
     let encoding = bulk::encoding(charset.map(|charset| charset.trim_matches('"')))?;
-    let file = read_body(request, bulk::MOST_BYTES).await?;
+    let file = read_body(request, bulk::FILE_BYTES_MAX).await?;
     let _permit = app.imports.enter().await?;
     let report = bulk::import(
         &app.engine.database,

@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, front, router};
+use super::{App, middleware, router};
 
 /// Also the largest request head.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -45,7 +45,7 @@ pub async fn serve(
         let open = app.engine.metrics.connections.clone();
         let (app, router) = (app.clone(), router.clone());
         let service = service_fn(move |request| {
-            front::handle(app.clone(), router.clone(), request).map(Ok::<_, Infallible>)
+            middleware::handle(app.clone(), router.clone(), request).map(Ok::<_, Infallible>)
         });
         let connection =
             connections.watch(http.serve_connection(TokioIo::new(Box::pin(socket)), service));

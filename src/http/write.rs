@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::auth::Client;
-use super::front::traceparent;
+use super::middleware::traceparent;
 use crate::domain::{Answer, Code, Command, Origin, Problem, Request};
 
 /// The `Idempotency-Key` header of a write that needs one.

@@ -1,4 +1,4 @@
-//! What rows of the ledger come to. The rollup stores this, and a reader computes it for the rest.
+//! The sums of rows of the ledger. The rollup stores them, and a reader computes them for the rest.
 
 use chrono::{DurationRound, TimeDelta};
 use uuid::Uuid;

@@ -6,7 +6,7 @@ use sqlx::postgres::PgBindIterExt;
 use super::citus;
 use crate::domain::{LastCount, Request, Sku, Time, WorkingSet};
 
-/// The shelf now, less the shelf at the count's time, less other counts' corrections in between.
+/// How much the shelf changed since the count's time, without the corrections of other counts.
 /// Before its first movement, a SKU's shelf is taken to hold its first total.
 ///
 /// The ledger is read backwards from the version that was loaded, as far as the count's time. A SKU

@@ -1,4 +1,4 @@
-//! The queue of SKUs whose change may owe an event to the SKUs that depend on them.
+//! The queue of SKUs whose change may cause an event for the SKUs that depend on them.
 
 use std::time::Duration;
 

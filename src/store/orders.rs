@@ -9,7 +9,7 @@ pub mod times;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-/// Held orders whose time has come, the longest overdue first, and by how many seconds that one is.
+/// Holds that are due to expire, the longest overdue first, and by how many seconds that one is.
 pub async fn overdue(db: &mut PgConnection, limit: i64) -> sqlx::Result<(Vec<Uuid>, f64)> {
     sqlx::query_as(
         "SELECT coalesce(array_agg(id ORDER BY expires_at), '{}'), coalesce(date_part('epoch', now() - min(expires_at)), 0)

@@ -8,16 +8,13 @@ use stocklock::embedded::find_program;
 use crate::support::{ADMIN_KEY, one_instance};
 
 #[tokio::test]
-async fn the_on_sale_walkthrough_prints_what_it_shows() {
-    assert_prints_what_it_shows(include_str!("../../docs/on-sale.md")).await;
+async fn the_tutorials_print_what_they_show_on_one_service() {
+    let (_deployment, api) = one_instance().await;
+    assert_prints_what_it_shows(&api.url, include_str!("../../docs/on-sale.md")).await;
+    assert_prints_what_it_shows(&api.url, include_str!("../../docs/shop.md")).await;
 }
 
-#[tokio::test]
-async fn the_shop_walkthrough_prints_what_it_shows() {
-    assert_prints_what_it_shows(include_str!("../../docs/shop.md")).await;
-}
-
-async fn assert_prints_what_it_shows(page: &str) {
+async fn assert_prints_what_it_shows(url: &str, page: &str) {
     let blocks = page
         .split("```sh\n")
         .skip(1)
@@ -28,11 +25,10 @@ async fn assert_prints_what_it_shows(page: &str) {
         .filter_map(|line| line.strip_prefix("#> "))
         .collect();
 
-    let (_deployment, api) = one_instance().await;
     let mut shell = tokio::process::Command::new("bash");
     shell
         .args(["-e", "-c", &script])
-        .env("URL", &api.url)
+        .env("URL", url)
         .env("KEY", ADMIN_KEY)
         .env("no_proxy", "*");
     let output = shell.output().await.unwrap();

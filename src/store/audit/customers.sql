@@ -1,4 +1,4 @@
--- Only the counters of a SKU's current limit count. One may be missing if there were sales before it.
+-- Checks only the counters of a SKU's current limit. Sales from before that limit may have none.
 , limits AS (
     SELECT sku, (epoch->>'version')::bigint AS epoch, (epoch->>'had_sales')::boolean AS had_sales
     FROM stock, LATERAL (SELECT rules->'tracking'->'limit_epoch') AS t(epoch)

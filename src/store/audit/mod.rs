@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::{Pool, citus};
 
-const MOST_PER_CHECK: usize = 100;
+const FINDINGS_PER_CHECK_MAX: usize = 100;
 
 /// Each check's name and query. Those that need what the orders hold start with `taken.sql`.
 const CHECKS: &[(&str, &str)] = &[
@@ -65,7 +65,9 @@ pub async fn audit(pool: &Pool) -> sqlx::Result<Report> {
 async fn check_all(db: &mut PgConnection) -> sqlx::Result<Vec<Mismatch>> {
     let mut problems = Vec::new();
     for (check, query) in CHECKS {
-        let limited = AssertSqlSafe(format!("{query} ORDER BY 1, 2, 3 LIMIT {MOST_PER_CHECK}"));
+        let limited = AssertSqlSafe(format!(
+            "{query} ORDER BY 1, 2, 3 LIMIT {FINDINGS_PER_CHECK_MAX}"
+        ));
         let rows: Vec<Disagreement> = sqlx::query_as(limited).fetch_all(&mut *db).await?;
         problems.extend(rows.into_iter().map(|row| mismatch(check, row)));
     }

@@ -16,7 +16,7 @@ const DISK_FULL_FOR: Duration = Duration::from_secs(3);
 const DISK_FULL: &str = "53100";
 const READ_ONLY: &str = "25006";
 
-/// Writes one new page beside the tables that a sale grows, and takes it back. A write to an
+/// Writes one new page beside the tables that a sale grows, and rolls that back. A write to an
 /// existing table could find free space in it, and a TRUNCATE would lock that table on standbys.
 const PROBE_DISK: &str = "
     DO $$
@@ -95,7 +95,7 @@ impl Health {
     }
 
     /// Whether to replace a connection of this age. One that reached a standby, or began under
-    /// `default_transaction_read_only`, stays so after the address or the setting is put right.
+    /// `default_transaction_read_only`, stays so after the address or the setting is corrected.
     pub fn may_be_read_only(&self, age: Duration) -> bool {
         age > READ_ONLY_LIFETIME && is_within(age + READ_ONLY_LIFETIME, self.last_seen().read_only)
     }

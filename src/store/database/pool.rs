@@ -70,7 +70,7 @@ impl Pool {
         .await
     }
 
-    /// Connections tend to die together, and each would cost a request to find out.
+    /// When one connection is lost the others usually are too, and each would fail one request.
     pub fn discard_idle(&self) {
         while let Some(connection) = self.0.try_acquire() {
             drop(connection.detach());
@@ -93,7 +93,7 @@ impl Pool {
     }
 }
 
-/// sqlx pings a returned connection with no deadline, so a silent one would keep its place for good.
+/// sqlx pings a returned connection with no deadline, so a silent one would never leave the pool.
 struct Borrowed(Option<PoolConnection<Postgres>>);
 
 impl Drop for Borrowed {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::sinks::is_attended;
 use super::webhooks::Webhook;
-use crate::domain::{Answer, Key};
+use crate::domain::{Answer, IdempotencyKey};
 use crate::store::Pool;
 use crate::store::begin::synchronous_commit;
 
@@ -29,7 +29,7 @@ pub enum Change<'a> {
 pub async fn apply(
     pool: &Pool,
     change: Change<'_>,
-    key: Option<Key>,
+    key: Option<IdempotencyKey>,
     answer: &Answer,
 ) -> sqlx::Result<bool> {
     // The clauses define `done`, and their own parameters start at $5.

@@ -26,7 +26,7 @@ pub struct Minute {
     pub units: Units,
 }
 
-/// What some rows of the ledger come to.
+/// The sums of some rows of the ledger.
 #[derive(Default)]
 pub struct Summary {
     pub minutes: Map<(Sku, Time), Minute>,

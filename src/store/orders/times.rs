@@ -7,7 +7,7 @@ use crate::store::{Pool, citus};
 
 const BLOCK: i64 = 8_192;
 
-/// Blocks whose every `seq` has been drawn, though perhaps not yet committed.
+/// Blocks whose every `seq` has been assigned, though perhaps not yet committed.
 pub struct FullBlocks {
     pub blocks: std::ops::Range<i64>,
     /// Each writer of those blocks has a lower transaction id.

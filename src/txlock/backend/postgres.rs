@@ -19,7 +19,7 @@ use crate::txlock::{
 };
 
 /// Advisory locks share the server's lock table, which by default has some 6,400 places.
-const MAX_KEYS: usize = 1024;
+const KEYS_MAX: usize = 1024;
 const QUERY_CANCELED: &str = "57014";
 /// Assigned on first use, which is after the locks are taken.
 const FENCE: &str = "SELECT txid_current()";
@@ -66,7 +66,7 @@ impl Backend for Advisory {
     }
 
     fn max_keys(&self) -> usize {
-        MAX_KEYS
+        KEYS_MAX
     }
 }
 

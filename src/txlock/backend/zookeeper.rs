@@ -18,9 +18,9 @@ use zookeeper_client::{Acls, Client, CreateMode, Error, MultiWriteResult};
 use super::{Backend, Claim, Grant, stable_hash};
 use crate::txlock::{ConfigError, LockError, LockOptions, Locks};
 
-/// With `LONGEST_NAME`, keeps a request under ZooKeeper's limit of 1 MB.
-const MAX_KEYS: usize = 1024;
-const LONGEST_NAME: usize = 200;
+/// With `NAME_LENGTH_MAX`, keeps a request under ZooKeeper's limit of 1 MB.
+const KEYS_MAX: usize = 1024;
+const NAME_LENGTH_MAX: usize = 200;
 
 impl Locks {
     /// Locks on the ZooKeeper ensemble whose servers are at these `host:port`s. The TTL is the
@@ -78,7 +78,7 @@ impl Backend for Ensemble {
     }
 
     fn max_keys(&self) -> usize {
-        MAX_KEYS
+        KEYS_MAX
     }
 }
 
@@ -270,7 +270,7 @@ fn sequence(child: &str) -> Option<u32> {
 /// Plain text as it is; any other by its hash, since a path allows only some characters.
 fn node_name(text: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte);
-    let fits = (1..=LONGEST_NAME).contains(&text.len()) && text != "zookeeper";
+    let fits = (1..=NAME_LENGTH_MAX).contains(&text.len()) && text != "zookeeper";
     match fits && text.bytes().all(is_plain) {
         true => text.into(),
         false => format!("#{:016x}", stable_hash(text.bytes())),

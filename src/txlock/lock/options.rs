@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::txlock::ConfigError;
 
 /// The bound on every duration, so that sums of them and the servers' settings cannot overflow.
-const LONGEST: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const DURATION_MAX: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// How a [`Locks`](super::Locks) behaves.
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ impl LockOptions {
             ("timeout", self.timeout),
             ("slow", self.slow),
         ];
-        let allowed = Duration::from_millis(1)..=LONGEST;
+        let allowed = Duration::from_millis(1)..=DURATION_MAX;
         match durations.iter().find(|(_, time)| !allowed.contains(time)) {
             Some((name, _)) => Err(ConfigError(format!(
                 "the lock's {name} must be between 1 ms and 7 days"
@@ -95,7 +95,7 @@ impl LockRequest {
     /// Queues for up to `wait` (7 days at most) instead of trying once.
     #[must_use]
     pub fn wait(self, wait: Duration) -> Self {
-        let wait = wait.min(LONGEST);
+        let wait = wait.min(DURATION_MAX);
         Self { wait, ..self }
     }
 
@@ -123,7 +123,7 @@ impl LockRequest {
     /// other process is queued. Other processes wait up to `linger` longer.
     #[must_use]
     pub fn linger(self, linger: Duration) -> Self {
-        let linger = linger.min(LONGEST);
+        let linger = linger.min(DURATION_MAX);
         Self { linger, ..self }
     }
 }

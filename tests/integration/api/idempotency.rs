@@ -146,9 +146,9 @@ async fn two_keys_of_one_client_share_idempotency_keys() {
 /// Stored keys must match in every later release.
 #[test]
 fn the_hash_of_a_key_and_its_request_never_changes() {
-    use stocklock::domain::{Command, Key, parse};
+    use stocklock::domain::{Command, IdempotencyKey, parse};
     let command = Command::Place(parse(order_of("gig", 2).to_string().as_bytes()).unwrap());
-    let key = Key::derive(&[7; 32], "shop", "k", &command).unwrap();
+    let key = IdempotencyKey::derive(&[7; 32], "shop", "k", &command).unwrap();
     assert_eq!(
         (key.id.to_string().as_str(), key.fingerprint),
         ("dffc9999-ae7b-8d8b-a9b4-c395fd53f50e", -5285825659726673938)

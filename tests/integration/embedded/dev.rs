@@ -1,5 +1,6 @@
 //! How `stocklock dev` treats its children.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::signal::{Signal, killpg};
@@ -49,6 +50,14 @@ async fn dev_keeps_its_data_and_no_child_however_it_ends() {
 
     let dev = Instance::start(dev_on(&data)).await;
     let first = order(&dev, "first").await;
+    let urls = data.join("urls.sh");
+    let text = std::fs::read_to_string(&urls).unwrap();
+    assert!(
+        ports(&data)
+            .iter()
+            .all(|port| text.contains(&format!(":{port}")))
+    );
+    assert_eq!(urls.metadata().unwrap().mode() & 0o077, 0);
     let refused = dev_on(&data).output().await.unwrap();
     assert!(!refused.status.success());
     assert!(

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use stocklock::domain::{
-    Answer, Cause, Command, Key, KeyedCommand, Request, Sku, Status, Time, Transition, WorkingSet,
-    decide, parse, to_json,
+    Answer, Cause, Command, IdempotencyKey, KeyedCommand, Request, Sku, Status, Time, Transition,
+    WorkingSet, decide, parse, to_json,
 };
 use stocklock::txlock::outbox::EventLine;
 use uuid::Uuid;
@@ -16,7 +16,7 @@ use super::shop::{Shop, Step, shown};
 use super::steps::{Call, ops};
 
 fn order_id(key: usize) -> Uuid {
-    Key::derive(&[0; 32], "client", &key.to_string(), &())
+    IdempotencyKey::derive(&[0; 32], "client", &key.to_string(), &())
         .unwrap()
         .id
 }
@@ -51,7 +51,7 @@ fn request(key: usize, call: &Call) -> Request {
         }
     };
     Request {
-        key: Key::derive(&[0; 32], "client", &key.to_string(), &command).ok(),
+        key: IdempotencyKey::derive(&[0; 32], "client", &key.to_string(), &command).ok(),
         ..command.into()
     }
 }

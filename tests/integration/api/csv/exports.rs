@@ -1,7 +1,7 @@
 //! Importing an export again.
 
 use serde_json::json;
-use stocklock::bulk::{MOST_BYTES, MOST_ROWS};
+use stocklock::bulk::{FILE_BYTES_MAX, FILE_ROWS_MAX};
 
 use super::{counts, import, import_with};
 use crate::support::{Api, one_instance};
@@ -89,12 +89,12 @@ async fn an_export_of_the_most_rows_fits_the_size_limit() {
     api.post("/v1/stock", full).await.expect(201);
     let row = export(&api).await.len() - without;
     assert!(
-        without + row * MOST_ROWS <= MOST_BYTES,
+        without + row * FILE_ROWS_MAX <= FILE_BYTES_MAX,
         "a row has {row} bytes"
     );
 
     // A file of that size gets as far as being read.
-    let mut file = vec![b'a'; MOST_BYTES];
+    let mut file = vec![b'a'; FILE_BYTES_MAX];
     file[0] = 0xff;
     let reply = super::import_as(&api, "", "text/csv", file).await;
     assert!(reply.expect(422).text.contains("not UTF-8"));
