@@ -131,7 +131,13 @@ async fn a_customer_limit_holds_across_instances() {
 
 #[tokio::test]
 async fn control_without_version_check_breaks_the_customer_limit() {
-    assert!(tickets_of_a_greedy_customer(Guards::NoVersionCheck).await > 4);
+    // An instance that was idle or found the SKU busy reads it first, and so misses the race.
+    for _ in 0..10 {
+        if tickets_of_a_greedy_customer(Guards::NoVersionCheck).await > 4 {
+            return;
+        }
+    }
+    panic!("the limit held without the version check");
 }
 
 #[tokio::test]

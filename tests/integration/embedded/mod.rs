@@ -17,8 +17,11 @@ async fn execute(url: &str, sql: &'static str) {
 }
 
 async fn text(url: &str, sql: &'static str) -> sqlx::Result<String> {
+    // As in the service: a default PgBouncer refuses this parameter.
+    let options = url.parse::<sqlx::postgres::PgConnectOptions>()?;
+    let options = options.extra_float_digits(None);
     sqlx::query_scalar(sql)
-        .fetch_one(&mut PgConnection::connect(url).await?)
+        .fetch_one(&mut PgConnection::connect_with(&options).await?)
         .await
 }
 

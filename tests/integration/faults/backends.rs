@@ -82,13 +82,13 @@ async fn commits_that_wait_for_the_standby_keep_their_places_and_are_never_cance
     let mut pair = PostgresPair::start().await;
     let deployment = Deployment::on(pair.primary.create_database("shop").await.unwrap()).await;
     let database = Database::open(&deployment.database_url, 2).await.unwrap();
-    deployment.sql("CREATE TABLE sales ()").await;
+    deployment.sql("CREATE TABLE scratch ()").await;
     pair.standby.stop().await.unwrap();
     for _ in 0..2 {
-        abandon(&database.writes, 10, "INSERT INTO sales DEFAULT VALUES").await;
+        abandon(&database.writes, 10, "INSERT INTO scratch DEFAULT VALUES").await;
         assert_eq!(deployment.count(AWAITING_STANDBY).await, 10);
     }
-    assert_eq!(deployment.count("SELECT count(*) FROM sales").await, 0);
+    assert_eq!(deployment.count("SELECT count(*) FROM scratch").await, 0);
     pair.standby.restart().await.unwrap();
     eventually("there is room again", async || {
         database.writes.0.acquire().await.is_ok()
