@@ -45,7 +45,7 @@ impl StockCache {
 }
 
 impl Cached {
-    /// `stocks` were read or written under their row locks.
+    /// `stocks` are the rows as a commit left or found them.
     pub fn replace(&mut self, stocks: Map<Sku, Stock>) {
         self.make_room();
         self.stocks.extend(stocks);

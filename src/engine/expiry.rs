@@ -1,7 +1,7 @@
 //! Puts the stock of expired holds back on sale, whichever instance made them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::Engine;
 use super::task::{LockKey, Task};
-use crate::domain::{Command, Map, Transition};
+use crate::domain::{Command, CommandKind, Map, Transition};
 use crate::store::orders;
 use crate::txlock::{GroupRequest, LockError, LockRequest};
 
@@ -48,7 +48,7 @@ impl Sweeper<'_> {
         let overdue = async |db: &mut _| orders::overdue(db, HOLDS_MAX).await;
         let (mut ids, lag) = engine.database.writes.run(overdue).await?;
         engine.metrics.expiry_lag.set(lag);
-        self.waiting.retain(|_, key| engine.writes.is_busy(key));
+        self.waiting.retain(|_, key| engine.writes.is_stuck(key));
         ids.retain(|id| !self.waiting.contains_key(id));
         for ids in ids.chunks(STEP_SIZE) {
             let step = async |_lease| {
@@ -79,20 +79,21 @@ impl Sweeper<'_> {
         let mut tasks: Vec<Task> = Vec::new();
         for (id, task) in ids.iter().zip(planned) {
             let Ok(task) = task else { continue };
-            let busy = task.keys().into_iter().find(|key| writes.is_busy(key));
+            let busy = task.keys().into_iter().find(|key| writes.is_stuck(key));
             match busy {
                 Some(key) => drop(self.waiting.insert(*id, key)),
                 None => tasks.push(task),
             }
         }
         let keys = foldhash::HashSet::from_iter(tasks.iter().flat_map(Task::keys));
+        let kinds = vec![CommandKind::Expire; tasks.len()];
         let meets_busy_key = async {
-            while !keys.iter().any(|key| writes.is_busy(key)) {
+            while !keys.iter().any(|key| writes.is_stuck(key)) {
                 sleep(BUSY_CHECK_INTERVAL).await;
             }
         };
         tokio::select! {
-            _ = self.engine.run(tasks) => {}
+            _ = self.engine.run(kinds, tasks.into_iter().map(Ok), Instant::now()) => {}
             () = meets_busy_key => {}
         }
     }

@@ -100,7 +100,11 @@ impl Engine {
     pub async fn submit(&self, request: Request) -> Answer {
         let (kind, since) = (request.command.kind(), Instant::now());
         match self.planner.plan_from_cache(request) {
-            Ok(task) => self.answer(kind, since, self.writes.submit_one(task).await),
+            Ok(task) => {
+                let answer = answer(self.writes.submit_one(task).await);
+                self.metrics.count_command(kind, &answer, since.elapsed());
+                answer
+            }
             Err(request) => {
                 // Boxed, so that the future of a plain order stays small.
                 let answers = Box::pin(self.submit_all(vec![*request])).await;
@@ -117,14 +121,7 @@ impl Engine {
         let kinds = Vec::from_iter(requests.iter().map(|request| request.command.kind()));
         let since = Instant::now();
         let planned = self.planner.plan(requests).await;
-        for (&kind, task) in kinds.iter().zip(&planned) {
-            if let Err(problem) = task {
-                let answer = problem.clone().into();
-                self.metrics.count_command(kind, &answer, since.elapsed());
-            }
-        }
-        let (tasks, refusals) = Refusals::split(planned);
-        let answers = Vec::from_iter(refusals.merge(self.run(tasks).await));
+        let answers = self.run(kinds, planned, since).await;
         let is_overloaded = |answer: &Answer| answer.code == Some(Code::Overloaded);
         if !answers.is_empty() && answers.iter().all(is_overloaded) {
             return Err(Problem::overloaded());
@@ -132,26 +129,27 @@ impl Engine {
         Ok(answers)
     }
 
-    async fn run(&self, tasks: Vec<Task>) -> Vec<Answer> {
-        let kinds = Vec::from_iter(tasks.iter().map(|task| task.request.command.kind()));
-        let since = Instant::now();
-        let results = kinds.into_iter().zip(self.writes.submit(tasks).await);
-        results
-            .map(|(kind, result)| self.answer(kind, since, result))
-            .collect()
-    }
-
-    fn answer(
+    /// Runs the tasks that could be planned, and counts every answer.
+    async fn run(
         &self,
-        kind: CommandKind,
+        kinds: Vec<CommandKind>,
+        planned: impl IntoIterator<Item = Result<Task, Problem>>,
         since: Instant,
-        result: Result<Outcome, GroupError<WorkError>>,
-    ) -> Answer {
-        let answer = result.map_or_else(
-            |error| Problem::from(error).into(),
-            |outcome| outcome.answer(),
-        );
-        self.metrics.count_command(kind, &answer, since.elapsed());
-        answer
+    ) -> Vec<Answer> {
+        let (tasks, refusals) = Refusals::split(planned);
+        let results = self.writes.submit(tasks).await;
+        let answers = Vec::from_iter(refusals.merge(results.into_iter().map(answer)));
+        let took = since.elapsed();
+        for (kind, answer) in kinds.into_iter().zip(&answers) {
+            self.metrics.count_command(kind, answer, took);
+        }
+        answers
+    }
+}
+
+fn answer(result: Result<Outcome, GroupError<WorkError>>) -> Answer {
+    match result {
+        Ok(outcome) => outcome.answer(),
+        Err(error) => Problem::from(error).into(),
     }
 }

@@ -16,7 +16,7 @@ impl Refusals {
     }
 
     /// The answer to every entry, given the `answers` to the accepted ones.
-    pub fn merge(self, answers: Vec<Answer>) -> impl Iterator<Item = Answer> {
+    pub fn merge(self, answers: impl IntoIterator<Item = Answer>) -> impl Iterator<Item = Answer> {
         let (problems, mut answers) = (self.0.into_iter(), answers.into_iter());
         problems.filter_map(move |problem| problem.map(Answer::from).or_else(|| answers.next()))
     }

@@ -183,7 +183,7 @@ impl<R: GroupRequest> GroupCommit<R> {
     }
 
     /// Whether requests are waiting because somebody else has held `key` for longer than a turn.
-    pub fn is_busy(&self, key: &R::Key) -> bool {
+    pub fn is_stuck(&self, key: &R::Key) -> bool {
         self.shared.lock().0.scheduler.is_stuck(key)
     }
 

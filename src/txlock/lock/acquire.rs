@@ -87,12 +87,11 @@ impl Locks {
             return Err(LockError::TooManyKeys(backend.max_keys()));
         }
         let mut pending = Pending {
-            claim: Some(backend.claim(keys.clone(), self.0.options.clone())),
+            claim: None,
             activity: self.activity(),
         };
-        let Some(claim) = &mut pending.claim else {
-            return Ok(None);
-        };
+        let claim = backend.claim(keys.clone(), self.0.options.clone());
+        let claim = pending.claim.insert(claim);
         let granted = match deadline {
             Some(deadline) => claim
                 .acquire(deadline)

@@ -65,7 +65,7 @@ async fn paid(has_lock: bool, has_versions: bool) -> usize {
     eventually("each side waits for the row or the lock", async || {
         let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
         let waiting: i64 = sqlx::query_scalar(waiting).fetch_one(&pool).await.unwrap();
-        waiting as usize + sides.iter().filter(|side| side.is_busy(&key)).count() == 2
+        waiting as usize + sides.iter().filter(|side| side.is_stuck(&key)).count() == 2
     })
     .await;
     blocker.rollback().await.unwrap();

@@ -73,12 +73,31 @@ struct Group {
     id: GroupId,
     keys: Vec<KeyId>,
     weight: usize,
-    waits: bool,
-    /// It waits for one key that others have waited for in vain.
-    is_for_stuck_key: bool,
-    /// It began while the processes took turns, so its wait says nothing about busy keys.
-    is_turn: bool,
+    kind: Kind,
     filled_at: Option<Duration>,
+}
+
+/// How a group takes its locks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It takes the keys that are free.
+    Free,
+    /// It waits for the keys of the requests that need a busy key.
+    Contended,
+    /// It waits while the processes take turns, so its wait says nothing about busy keys.
+    Turn,
+    /// It waits for one key that others have waited for in vain.
+    Stuck(KeyId),
+}
+
+impl Kind {
+    fn waits(self) -> bool {
+        self != Self::Free
+    }
+
+    fn is_stuck(self) -> bool {
+        matches!(self, Self::Stuck(_))
+    }
 }
 
 /// `P` is what a request carries. Times count from any fixed moment.
@@ -193,7 +212,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             return Err(ask_at);
         }
         let takes_turns = now < self.takes_turns_until;
-        if takes_turns && self.groups.iter().any(|group| !group.is_for_stuck_key) {
+        if takes_turns && self.groups.iter().any(|group| !group.kind.is_stuck()) {
             keep_earliest(&mut ask_at, self.takes_turns_until);
             return Err(ask_at);
         }
@@ -203,19 +222,15 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
         let selection = self.select(Wanted::Free, now);
         if let Some(ready_since) = selection.ready_since {
             if takes_turns {
-                let started = self.add_group(&selection.requests, None, Some(self.lock_wait()));
-                if let Some(group) = self.groups.last_mut() {
-                    group.is_turn = true;
-                }
-                return Ok(started);
+                return Ok(self.add_group(&selection.requests, Kind::Turn));
             }
             // Small groups cost more for each request, so a few requests wait for company.
             let start_at = ready_since + self.options.parallel_delay;
-            if self.groups.iter().all(|group| group.waits)
+            if self.groups.iter().all(|group| group.kind.waits())
                 || selection.weight >= self.options.parallel_weight
                 || start_at <= now
             {
-                return Ok(self.add_group(&selection.requests, None, None));
+                return Ok(self.add_group(&selection.requests, Kind::Free));
             }
             (self.ready_weight, self.has_start_time) = (selection.weight, true);
             keep_earliest(&mut ask_at, start_at);
@@ -228,7 +243,11 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
 
     /// Fewer than half the groups may wait, so that busy keys leave room for free ones.
     fn start_waiting(&mut self, now: Duration, takes_turns: bool) -> Option<Started<K>> {
-        let waiting = self.groups.iter().filter(|group| group.waits).count();
+        let waiting = self
+            .groups
+            .iter()
+            .filter(|group| group.kind.waits())
+            .count();
         if waiting >= (self.options.groups_max.saturating_sub(1) / 2).max(1) {
             return None;
         }
@@ -241,23 +260,20 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
         if !takes_turns && due.into_iter().any(|(_, key)| key.misses == MISSES_TO_WAIT) {
             let requests = self.select(Wanted::Contended, now).requests;
             if !requests.is_empty() {
-                return Some(self.add_group(&requests, None, Some(self.lock_wait())));
+                return Some(self.add_group(&requests, Kind::Contended));
             }
         }
-        alone.map(|key| self.add_group(&[], Some(key), Some(LOCK_WAIT_MAX)))
+        alone.map(|key| self.add_group(&[], Kind::Stuck(key)))
     }
 
-    /// The groups ahead in the queue probably take as long as ours do.
-    fn lock_wait(&self) -> Duration {
-        (4 * self.slow_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX)
-    }
-
-    fn add_group(
-        &mut self,
-        requests: &[usize],
-        key: Option<KeyId>,
-        wait: Option<Duration>,
-    ) -> Started<K> {
+    fn add_group(&mut self, requests: &[usize], kind: Kind) -> Started<K> {
+        // The groups ahead in the queue probably take as long as ours do.
+        let usual_wait = (4 * self.slow_group_took).clamp(LOCK_WAIT_MIN, LOCK_WAIT_MAX);
+        let (key, wait) = match kind {
+            Kind::Free => (None, None),
+            Kind::Contended | Kind::Turn => (None, Some(usual_wait)),
+            Kind::Stuck(key) => (Some(key), Some(LOCK_WAIT_MAX)),
+        };
         self.last_id += 1;
         let id = GroupId(self.last_id);
         let needed = requests.iter().flat_map(|place| &self.queue[*place].keys);
@@ -278,9 +294,7 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             id,
             keys,
             weight,
-            waits: wait.is_some(),
-            is_for_stuck_key: key.is_some(),
-            is_turn: false,
+            kind,
             filled_at: None,
         });
         Started {
@@ -333,12 +347,12 @@ impl<K: Clone + Eq + Hash, P> Scheduler<K, P> {
             return Vec::new();
         };
         let group = self.groups.swap_remove(index);
-        if group.waits && !group.is_for_stuck_key {
+        if matches!(group.kind, Kind::Contended | Kind::Turn) {
             let is_parked = |key: &KeyId| self.keys[*key].used == Use::Parked(id);
             let has_many_keys = |it: &Request<P>| it.group == Some(id) && it.keys.len() > 1;
             if ending != Ending::Answer || group.keys.iter().any(is_parked) {
                 self.takes_turns_until = Duration::ZERO;
-            } else if !group.is_turn && self.queue.iter().any(has_many_keys) {
+            } else if group.kind == Kind::Contended && self.queue.iter().any(has_many_keys) {
                 self.takes_turns_until = now + TAKE_TURNS_FOR;
             }
         }
