@@ -27,7 +27,7 @@ pub struct StockView<'a> {
     pub shipped: i64,
     /// The units on the shelf: `total - shipped`.
     pub on_hand: i64,
-    /// How many units fit in this SKU and in all that it draws from.
+    /// How many units fit in this SKU, or in its members, and in all that they draw from.
     pub orderable: i64,
     pub version: i64,
     pub max_per_order: Option<Quantity>,
@@ -105,16 +105,31 @@ impl Stock {
         }
     }
 
+    /// What a line could get, as far as only the counters decide: from the SKU or one member, or
+    /// from the members in order.
     pub fn orderable(&self, stocks: &Map<Sku, Stock>) -> i64 {
-        let fits_in = |draw: &Draw| {
-            let pool = stocks.get(&draw.sku);
-            pool.map_or(0, |pool| pool.counters.available() / draw.quantity.get())
-        };
-        let of_one = |stock: &Self| {
+        let fits = |stock: &Self, taken: &Map<&Sku, i64>| {
+            let left = |it: &Self| it.counters.available() - taken.get(&it.sku).unwrap_or(&0);
+            let fits_in = |draw: &Draw| stocks.get(&draw.sku).map_or(0, left) / draw.quantity.get();
             let pools = stock.rules.draws_from.iter().map(fits_in);
-            pools.fold(stock.counters.available(), i64::min)
+            pools.fold(left(stock), i64::min)
         };
-        of_one(self) + self.members(stocks).map(of_one).sum::<i64>()
+        // A member can be a pool of another. Without pools, nothing is shared.
+        let has_pools = self.members(stocks).any(Self::has_sources);
+        let (nothing, mut taken) = (Map::default(), Map::default());
+        let (mut alone, mut together) = (fits(self, &nothing), 0);
+        for member in self.members(stocks) {
+            let units = fits(member, &taken);
+            together += units;
+            if has_pools {
+                alone = alone.max(fits(member, &nothing));
+                *taken.entry(&member.sku).or_default() += units;
+                for draw in &member.rules.draws_from {
+                    *taken.entry(&draw.sku).or_default() += units * draw.quantity.get();
+                }
+            }
+        }
+        alone.max(together)
     }
 
     /// A choice's own counters are all 0.

@@ -19,6 +19,10 @@ pub struct Unfilled {
 /// The members that a line gets, and how many units of each.
 type Picks<'a> = Vec<(&'a Stock, i64)>;
 
+fn units_of(picks: &Picks) -> i64 {
+    picks.iter().map(|(_, units)| units).sum()
+}
+
 /// Picks the members for one line.
 struct Picker<'a> {
     decider: &'a Decider<'a>,
@@ -51,7 +55,6 @@ impl Decider<'_> {
                 }
                 .pick(&members, item)
             };
-            let units_of = |picks: &Picks| picks.iter().map(|(_, units)| units).sum::<i64>();
             let mut picks = pick(true)?;
             if units_of(&picks) < wanted {
                 // If only a limit prevented it, `check_fits` then reports that limit.
@@ -114,32 +117,33 @@ impl Picker<'_> {
     /// If the line cannot be filled, the most that it could get.
     fn pick<'m>(mut self, members: &[&'m Stock], item: &Item) -> Decided<Picks<'m>> {
         let mut wanted = item.quantity.get();
+        let mut alone = Picks::new();
         for member in members {
-            if self.buyer.available(member) >= wanted && self.room(member)? >= wanted {
-                return Ok(vec![(member, wanted)]);
+            if self.buyer.available(member) > units_of(&alone) {
+                let units = self.room(member)?.min(wanted);
+                if units > units_of(&alone) {
+                    alone = vec![(member, units)];
+                }
+                if units == wanted {
+                    return Ok(alone);
+                }
             }
         }
-        let mut picks = Picks::new();
-        for member in members {
+        let mut together = Picks::new();
+        for member in members.iter().filter(|_| item.may_split()) {
             let units = self.room(member)?.min(wanted);
-            if units <= 0 {
-                continue;
-            }
-            picks.push((member, units));
-            if item.may_split() {
+            if units > 0 {
+                together.push((member, units));
                 for (sku, each) in line_of(member, units).takes() {
                     *self.taken.entry(sku.clone()).or_default() += units * each;
                 }
                 wanted -= units;
-                if wanted == 0 {
-                    break;
-                }
+            }
+            if wanted == 0 {
+                break;
             }
         }
-        if !item.may_split() {
-            picks = Vec::from_iter(picks.into_iter().max_by_key(|(_, units)| *units));
-        }
-        Ok(picks)
+        Ok(std::cmp::max_by_key(alone, together, units_of))
     }
 
     /// How many more units of `member` the order can take.

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::choose::{Unfilled, check_prefer};
 use super::record::{HOLD, SELL, missing_counter};
 use super::taken::{Taken, sum_by_sku};
-use super::{Decided, Decider};
+use super::{Decided, Decider, Error};
 use crate::domain::{
     Cause, Code, EventType, Item, Label, Line, Map, NewOrder, Order, Problem, SaleState, Shortage,
     Sku, Status, Stock, Success, Units,
@@ -84,13 +84,28 @@ impl Decider<'_> {
                 false => line_of(stock, item.quantity.get()).add_to(&mut lines),
             }
         }
-        let mut unfilled = Vec::new();
-        if !on_choices.is_empty() {
-            unfilled = self.choose(&on_choices, &mut lines, buyer)?;
-            sort_as(&mut lines, items);
+        let add_choices = |mut lines: Vec<Line>, on_choices: &[(&Stock, &Item)]| {
+            let unfilled = self.choose(on_choices, &mut lines, buyer)?;
+            if !on_choices.is_empty() {
+                sort_as(&mut lines, items);
+            }
+            let taken = self.check_fits(&lines, unfilled, buyer)?;
+            Ok((lines, taken))
+        };
+        if on_choices.len() < 2 {
+            return add_choices(lines, &on_choices);
         }
-        let taken = self.check_fits(&lines, unfilled, buyer)?;
-        Ok((lines, taken))
+        // An earlier line may have taken a member that only a later one needs.
+        match add_choices(lines.clone(), &on_choices) {
+            Err(Error::Refused(first)) => {
+                on_choices.reverse();
+                add_choices(lines, &on_choices).map_err(|error| match error {
+                    Error::Refused(_) => Error::Refused(first),
+                    broken => broken,
+                })
+            }
+            filled => filled,
+        }
     }
 
     /// All that `lines` take, if it fits and no line on a choice is `unfilled`.

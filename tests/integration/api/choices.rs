@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::create_all;
 use crate::support::one_instance;
 
 #[tokio::test]
@@ -30,6 +31,33 @@ async fn a_choice_shows_the_sums_of_its_members() {
         .await;
     assert_eq!(fewer.expect(200)["total"], 5);
     api.assert_audit_is_clean().await;
+}
+
+#[tokio::test]
+async fn members_that_share_a_pool_count_it_once() {
+    let (_deployment, api) = one_instance().await;
+    api.create("hall", 120).await;
+    let tier = |sku, each| json!({"sku": sku, "total": 100, "draws_from": [{"sku": "hall", "quantity": each}]});
+    create_all(
+        &api,
+        [tier("early", 1), tier("regular", 1), tier("family", 4)],
+    )
+    .await;
+    for (sku, members, orderable) in [
+        ("mixed", ["family", "early"], 100),
+        ("with-pool", ["hall", "family"], 120),
+        ("pool-last", ["early", "hall"], 120),
+        ("ticket", ["early", "regular"], 120),
+    ] {
+        let choice = json!({"sku": sku, "choose_from": members});
+        let created = api.post("/v1/stock", choice).await.expect(201);
+        assert_eq!(created["orderable"], orderable);
+        let refused = api.buy(sku, orderable + 1).await;
+        let refused = refused.expect_problem(409, "insufficient_stock");
+        assert_eq!(refused["available"], orderable);
+    }
+    api.buy("ticket", 120).await.expect(201);
+    assert_eq!(api.get("/v1/stock/ticket").await["orderable"], 0);
 }
 
 #[tokio::test]

@@ -28,6 +28,22 @@ async fn section(deployment: &Deployment, api: &Api, seats: usize) {
 }
 
 #[tokio::test]
+async fn two_choices_that_share_a_member_are_filled_in_either_order() {
+    let (_deployment, api) = one_instance().await;
+    warehouses(&api, [1, 1, 0]).await;
+    create_all(&api, [json!({"sku": "near", "choose_from": ["a", "c"]})]).await;
+    for (skus, expected) in [(["mug", "near"], "b:1 a:1"), (["near", "mug"], "a:1 b:1")] {
+        let lines = skus.map(|sku| json!({"sku": sku, "quantity": 1}));
+        let order = api.post("/v1/orders", json!({"items": lines, "hold_seconds": 60}));
+        let order = order.await.expect(201);
+        assert_eq!(taken(&order), expected);
+        api.post(&order.order_path("/cancel"), json!({}))
+            .await
+            .expect(200);
+    }
+}
+
+#[tokio::test]
 async fn a_line_takes_the_first_member_that_can_fill_it_or_else_each_in_turn() {
     let (_deployment, api) = one_instance().await;
     warehouses(&api, [2, 5, 4]).await;

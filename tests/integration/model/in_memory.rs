@@ -175,3 +175,43 @@ proptest! {
         prop_assert_eq!(types.filter(|name| name.starts_with("order.")).collect::<Vec<_>>(), shop.events);
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each of four SKUs has a total, and what it draws from two pools. Any of the six may be a member.
+    #[test]
+    fn a_line_on_a_choice_gets_exactly_its_orderable(
+        pools in [0..40i64, 0..40i64],
+        skus in prop::array::uniform4((0..20i64, [0..4i64, 0..4i64])),
+        members in prop::sample::subsequence(vec!["p0", "p1", "s0", "s1", "s2", "s3"], 1..=6).prop_shuffle(),
+    ) {
+        let pools = (0..).zip(pools).map(|(n, total)| json!({"sku": format!("p{n}"), "total": total}));
+        let skus = (0..).zip(skus).map(|(n, (total, each))| {
+            let draws = (0..).zip(each).filter(|(_, each)| *each > 0);
+            let draws = draws.map(|(pool, each)| json!({"sku": format!("p{pool}"), "quantity": each}));
+            json!({"sku": format!("s{n}"), "total": total, "draws_from": Vec::from_iter(draws)})
+        });
+        let creates = pools.chain(skus).chain([json!({"sku": "any", "choose_from": members})]);
+        let creates = Vec::from_iter((0..).zip(creates).map(|(key, it)| request(key, &Call::Create(it))));
+        let mut rows = WorkingSet::default();
+        let created = decide(&mut rows, creates.iter()).unwrap().outcomes;
+        let choice: Value = serde_json::from_str(&created[6].answer().body).unwrap();
+        let orderable = choice["orderable"].as_i64().unwrap();
+
+        let mut buy = |quantity: i64| {
+            let order = json!({"items": [{"sku": "any", "quantity": quantity}]});
+            let command = Command::Place(parse(order.to_string().as_bytes()).unwrap());
+            let key = IdempotencyKey::derive(&[0; 32], "buyer", &quantity.to_string(), &command).ok();
+            let request = Request { key, ..command.into() };
+            decide(&mut rows, [&request].into_iter()).unwrap().outcomes[0].answer()
+        };
+        let refusal: Value = serde_json::from_str(&buy(orderable + 1).body).unwrap();
+        prop_assert_eq!(&refusal["available"], orderable);
+        prop_assert!(orderable == 0 || buy(orderable).status == 201);
+    }
+}

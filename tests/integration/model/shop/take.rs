@@ -117,17 +117,24 @@ impl Shop {
         }
     }
 
-    /// Adds `items` to the cart: plain lines first, then each choice.
+    /// Adds `items` to the cart: plain lines first, then the choices, forwards or else backwards.
     pub(super) fn fill(&self, cart: &mut Cart, items: &[Item]) -> Outcome {
-        let (choices, plain): (Vec<&Item>, Vec<&Item>) =
+        let (mut choices, plain): (Vec<&Item>, Vec<&Item>) =
             items.iter().partition(|it| it.sku >= SKUS);
         let units = |item: &&Item| vec![self.unit(item.sku, None); item.quantity as usize];
         let before = cart.clone();
         cart.units.extend(plain.iter().flat_map(units));
-        for item in choices {
-            self.choose(cart, item)?;
-        }
-        self.admits(&before, &cart.units[before.units.len()..])
+        let plain_only = cart.clone();
+        let mut add = |choices: &[&Item]| {
+            *cart = plain_only.clone();
+            for item in choices {
+                self.choose(cart, item)?;
+            }
+            self.admits(&before, &cart.units[before.units.len()..])
+        };
+        let forwards = add(&choices);
+        choices.reverse();
+        forwards.or_else(|refusal| add(&choices).or(Err(refusal)))
     }
 
     fn choose(&self, cart: &mut Cart, item: &Item) -> Outcome {
