@@ -10,6 +10,7 @@ mod linger;
 mod nesting;
 mod outages;
 mod outbox;
+mod redis_waiters;
 mod settings;
 mod support;
 mod transactions;

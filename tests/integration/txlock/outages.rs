@@ -45,58 +45,6 @@ async fn redis_takes_any_number_of_keys_in_one_round_trip_and_releases_in_one() 
     assert!(matches!(&left[..], [only] if only.ends_with("fence")));
 }
 
-/// A waiter that never retries by itself, and counts as alive until that time in microseconds.
-async fn add_waiter(node: &mut RedisHandle, prefix: &str, key: &str, token: &str, until: u64) {
-    let (lock, ticket) = (format!("{prefix}lock:{key}"), format!("{:020}", 1));
-    let member = format!("{}:{lock}{ticket}{token}", lock.len());
-    let mut add = redis::pipe();
-    add.hset(
-        format!("{prefix}waiters"),
-        token,
-        format!("{ticket} {until}"),
-    );
-    add.zadd(format!("{prefix}queue"), member, 0);
-    add.exec_async(node).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_dead_redis_waiter_is_removed_although_nobody_asks_for_its_key() {
-    let on = Deployment::redis().await;
-    let (prefix, url) = (&on.settings.options.prefix, &on.settings.urls[0]);
-    let mut node = RedisHandle::open(url).unwrap().with_timeout(LONG);
-    add_waiter(&mut node, prefix, "forgotten", "dead.1", 1).await;
-    let holder = Holder::start(&on.client(), queue_for(&["k"])).await;
-    let brief = LockRequest::new(["k"]).wait(Duration::from_millis(200));
-    eventually("the queue and the waiters are gone", async || {
-        touch(&on.client(), brief.clone()).await.unwrap_err();
-        let shared = ["queue", "waiters"].map(|key| format!("{prefix}{key}"));
-        node.exists::<_, u32>(&shared).await.unwrap() == 0
-    })
-    .await;
-    holder.release().await;
-}
-
-#[tokio::test]
-async fn a_redis_release_wakes_the_first_waiter() {
-    let on = Deployment::redis().await;
-    let locks = on.client();
-    let holder = Holder::start(&locks, queue_for(&["k"])).await;
-    let (prefix, url) = (&on.settings.options.prefix, &on.settings.urls[0]);
-    let mut node = RedisHandle::open(url).unwrap().with_timeout(LONG);
-    add_waiter(&mut node, prefix, "k", "me.1", 1 << 53).await;
-
-    holder.release().await;
-
-    let woken: Vec<(String, [String; 2])> = node.xrange_all(format!("{prefix}wake")).await.unwrap();
-    assert!(matches!(&woken[..], [(_, [_, tokens])] if tokens == "me.1"));
-    let many = LockRequest::new(["j", "k", "k0", "l"]).skip_busy();
-    assert_eq!(touch(&locks, many).await.unwrap().busy_keys(), ["k"]);
-    assert!(
-        !is_free(&locks, "k").await,
-        "the key is kept for the waiter"
-    );
-}
-
 #[tokio::test]
 async fn too_many_keys_is_an_error_and_no_outage() {
     let locks = Deployment::postgres().await.client();

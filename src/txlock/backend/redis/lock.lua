@@ -2,14 +2,17 @@
 --   lock:<key>  the holder's token; expires with the lease
 --   queue       a member per waiter and lock key, sorted by lock key and then by ticket. A waiter
 --               has one ticket for all its keys, so all keys agree on the order: no deadlock.
---   waiters     each waiter's ticket, and the time until which it counts as alive
---   wake        a stream of the tokens that should try again
+--   waiters     each waiter's ticket, and the time until which it counts as alive. A new waiter
+--               adds until when it accepts a hand-over, its number of keys and its TTL.
+--   wake        a stream of the tokens that should try again; `<token>=<fence>` has the lock already
 --   fence       the last fencing token or ticket
 local op, token, ttl, waiter_ttl, ticket = unpack(ARGV)
 local call, locks, count = redis.call, KEYS, #KEYS - 4
 local queue, waiters, wake, fence = unpack(KEYS, count + 1)
 -- How long the shared keys outlive their last use.
 local SHARED_TTL = waiter_ttl + 60000
+-- In microseconds. A waiter that asked earlier may be dead, and would block its keys for a whole TTL.
+local HAND_OVER_WITHIN = 50000
 
 -- unpack() cannot spread many more names than this.
 local CHUNK = 1000
@@ -107,9 +110,11 @@ local function join_queue()
     local any = call('ZRANDMEMBER', queue)
     if any then if_alive(any) end
   end
+  -- Only a first try comes without a ticket, and none of Redlock's does.
+  local terms = ticket == '0' and string.format(' %.0f %d %s', now() + HAND_OVER_WITHIN, count, ttl) or ''
   ticket = ticket_of(token) or string.format('%020.0f', ticket == '0' and next_number() or ticket)
   tickets[token] = ticket
-  call('HSET', waiters, token, string.format('%s %.0f', ticket, now() + waiter_ttl * 1000))
+  call('HSET', waiters, token, string.format('%s %.0f%s', ticket, now() + waiter_ttl * 1000, terms))
   for i = 1, count do call('ZADD', queue, 0, member_start(locks[i]) .. ticket .. token) end
   call('PEXPIRE', waiters, SHARED_TTL)
   call('PEXPIRE', queue, SHARED_TTL)
@@ -133,12 +138,30 @@ local function unlock()
   for from = 1, held, CHUNK do call('DEL', unpack(mine, from, math.min(from + CHUNK - 1, held))) end
 end
 
+-- Gives a new waiter the free keys at `positions` if they are all that it wants, which saves it a
+-- round trip. Returns its entry for the wake stream.
+local function hand_over(waiter, positions)
+  local terms = call('HGET', waiters, waiter)
+  local accepts_until, wanted, its_ttl = string.match(terms, '^%d+ %d+ (%d+) (%d+) (%d+)')
+  if tonumber(wanted) ~= #positions or tonumber(accepts_until) < now() then return waiter end
+  call('HDEL', waiters, waiter)
+  for _, i in ipairs(positions) do
+    call('SET', locks[i], waiter, 'PX', its_ttl)
+    call('ZREM', queue, member_start(locks[i]) .. tickets[waiter] .. waiter)
+  end
+  return string.format('%s=%.0f', waiter, next_number())
+end
+
 local function wake_next()
-  local woken, list = { [token] = true }, {}
+  local positions, list = {}, {}
   for _, i in ipairs(queued) do
     local first = not holders[i] and first_waiter(i)
-    if first and not woken[first] then woken[first], list[#list + 1] = true, first end
+    if first and first ~= token then
+      if not positions[first] then positions[first], list[#list + 1] = {}, first end
+      table.insert(positions[first], i)
+    end
   end
+  for n, waiter in ipairs(list) do list[n] = hand_over(waiter, positions[waiter]) end
   if #list > 0 then
     call('XADD', wake, 'MAXLEN', '~', 100, '*', 'tokens', table.concat(list, ' '))
     call('PEXPIRE', wake, waiter_ttl)

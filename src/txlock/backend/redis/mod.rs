@@ -119,20 +119,20 @@ impl RedisClaim {
         // One node issues tickets itself. Several must agree on the order, so the clock decides.
         let mut ticket = if redlock { clock_micros() } else { 0 };
         let mut contended = false;
+        let ttl = self.asker.options.ttl;
+        let grant = |since, fence, contended| Grant {
+            since,
+            ttl,
+            fence: (!redlock).then_some(fence),
+            contended,
+        };
         loop {
             let since = Instant::now();
             let last = since >= deadline;
             let op = if last { Op::Try } else { Op::Wait };
             let vote = self.quorum.vote(op, ticket, |r| r.blocked.is_empty());
             let refusals = match vote.await? {
-                Vote::Carried(fence) => {
-                    return Ok(Grant {
-                        since,
-                        ttl: self.asker.options.ttl,
-                        fence: (!redlock).then_some(fence),
-                        contended,
-                    });
-                }
+                Vote::Carried(fence) => return Ok(grant(since, fence, contended)),
                 Vote::Refused(refusals) => refusals,
             };
             if refusals.len() < self.client.nodes.len() {
@@ -142,11 +142,18 @@ impl RedisClaim {
             if last {
                 return Err(LockError::Busy(self.busy(refusals)));
             }
-            contended = true;
+            let is_first_wait = !std::mem::replace(&mut contended, true);
             ticket = refusals.first().map_or(ticket, |refusal| refusal.number);
             self.listen();
             let next_try = deadline.min(Instant::now() + HEARTBEAT);
-            let _ = tokio::time::timeout_at(next_try, waiter.woken()).await;
+            // A lease that was handed over began after the first try. If the news of it is late,
+            // the lease may have ended, and only another try can tell.
+            if let Ok(Some(fence)) = tokio::time::timeout_at(next_try, waiter.woken()).await
+                && is_first_wait
+                && since.elapsed() < ttl / 3
+            {
+                return Ok(grant(since, fence, contended));
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ const BLOCK: Duration = Duration::from_secs(1);
 /// This process's waiters, by token.
 #[derive(Clone, Default)]
 pub struct Waiters {
-    by_token: Arc<Mutex<HashMap<String, Arc<Notify>>>>,
+    by_token: Arc<Mutex<HashMap<String, Arc<Signal>>>>,
     /// Changes each time that one of them starts to wait.
     waits: watch::Sender<()>,
 }
@@ -26,17 +26,24 @@ pub struct Waiters {
 pub struct Waiter {
     waiters: Waiters,
     token: String,
-    woken: Arc<Notify>,
+    signal: Arc<Signal>,
+}
+
+#[derive(Default)]
+struct Signal {
+    woken: Notify,
+    /// Set if a release has handed the lock over to the waiter.
+    fence: OnceLock<u64>,
 }
 
 impl Waiters {
-    fn map(&self) -> MutexGuard<'_, HashMap<String, Arc<Notify>>> {
+    fn map(&self) -> MutexGuard<'_, HashMap<String, Arc<Signal>>> {
         self.by_token.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn register(&self, token: &str) -> Waiter {
         Waiter {
-            woken: self.map().entry(token.into()).or_default().clone(),
+            signal: self.map().entry(token.into()).or_default().clone(),
             waiters: self.clone(),
             token: token.into(),
         }
@@ -75,15 +82,24 @@ impl Waiters {
 
     fn wake(&self, tokens: &str) {
         let map = self.map();
-        let waiters = tokens.split(' ').filter_map(|token| map.get(token));
-        waiters.for_each(|woken| woken.notify_one());
+        for entry in tokens.split(' ') {
+            let (token, fence) = entry.split_once('=').unwrap_or((entry, ""));
+            if let Some(signal) = map.get(token) {
+                if let Ok(fence) = fence.parse() {
+                    signal.fence.get_or_init(|| fence);
+                }
+                signal.woken.notify_one();
+            }
+        }
     }
 }
 
 impl Waiter {
-    pub async fn woken(&self) {
+    /// Gives the fencing token if the lock was handed over.
+    pub async fn woken(&self) -> Option<u64> {
         self.waiters.waits.send_replace(());
-        self.woken.notified().await;
+        self.signal.woken.notified().await;
+        self.signal.fence.get().copied()
     }
 }
 
