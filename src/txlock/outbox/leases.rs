@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::connections::Connections;
-use super::sql::{self, Renewal, SinkRecord};
+use super::sql::{self, Renewal, ServerStart, SinkRecord};
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -29,6 +29,8 @@ pub struct Leases(mpsc::UnboundedSender<Request>);
 pub struct Lease {
     pub progress: Progress,
     expires: watch::Receiver<Instant>,
+    granted_by: ServerStart,
+    server: watch::Receiver<ServerStart>,
 }
 
 /// A sink's record, ahead of what is saved in Postgres.
@@ -68,11 +70,13 @@ impl Leases {
     /// Also returns the task that serves it, which frees all sinks at `shutdown`.
     pub fn new(
         pool: Arc<dyn Connections>,
+        server: watch::Receiver<ServerStart>,
         shutdown: CancellationToken,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, requests) = mpsc::unbounded_channel();
         let renewer = Renewer {
             pool,
+            server,
             requests,
             wanted: HashMap::default(),
             held: HashMap::default(),
@@ -89,20 +93,27 @@ impl Leases {
 }
 
 impl Lease {
-    /// Waits until the lease has run out or was taken away.
+    /// Waits until the lease has run out or was taken away, or another server has taken over.
     pub async fn lost(&self) {
-        let mut expires = self.expires.clone();
-        loop {
-            let deadline = *expires.borrow_and_update();
-            if !matches!(timeout_at(deadline, expires.changed()).await, Ok(Ok(()))) {
-                return;
+        let (mut expires, mut server) = (self.expires.clone(), self.server.clone());
+        let ran_out = async {
+            loop {
+                let deadline = *expires.borrow_and_update();
+                if !matches!(timeout_at(deadline, expires.changed()).await, Ok(Ok(()))) {
+                    return;
+                }
             }
+        };
+        tokio::select! {
+            () = ran_out => {}
+            _ = server.wait_for(|server| *server != self.granted_by) => {}
         }
     }
 }
 
 struct Held {
     owner: Uuid,
+    server: ServerStart,
     progress: Progress,
     saved: SinkRecord,
     /// Closed once the relay has dropped its [`Lease`].
@@ -111,6 +122,7 @@ struct Held {
 
 struct Renewer {
     pool: Arc<dyn Connections>,
+    server: watch::Receiver<ServerStart>,
     requests: mpsc::UnboundedReceiver<Request>,
     wanted: HashMap<String, oneshot::Sender<Lease>>,
     held: HashMap<String, Held>,
@@ -161,6 +173,7 @@ impl Renewer {
                 renewals.push(Renewal {
                     name: name.clone(),
                     owner: held.owner,
+                    server: held.server,
                     is_released,
                     record,
                 });
@@ -192,9 +205,11 @@ impl Renewer {
             return Ok(());
         }
         let (owner, expires) = (Uuid::new_v4(), Instant::now() + LEASE);
-        for (name, record) in sql::claim(&*self.pool, &names, owner, LEASE).await? {
+        let server = *self.server.borrow();
+        for (name, record) in sql::claim(&*self.pool, &names, owner, server, LEASE).await? {
             let held = Held {
                 owner,
+                server,
                 progress: Progress(watch::Sender::new(record.clone())),
                 saved: record,
                 expires: watch::Sender::new(expires),
@@ -203,6 +218,8 @@ impl Renewer {
                 let _ = grant.send(Lease {
                     progress: held.progress.clone(),
                     expires: held.expires.subscribe(),
+                    granted_by: server,
+                    server: self.server.clone(),
                 });
             }
             self.held.insert(name, held);

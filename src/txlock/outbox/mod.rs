@@ -96,7 +96,11 @@ impl Outbox {
     /// Starts the background work, which uses up to four connections at once.
     pub async fn start(pool: impl Connections, options: OutboxOptions) -> sqlx::Result<Self> {
         let reader = Reader::open(Arc::new(pool)).await?;
-        let (leases, renewer) = Leases::new(reader.pool.clone(), options.shutdown.clone());
+        let (leases, renewer) = Leases::new(
+            reader.pool.clone(),
+            reader.server.subscribe(),
+            options.shutdown.clone(),
+        );
         options.tasks.spawn(renewer);
         let outbox = Self {
             reader,

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, MutexGuard, Notify};
+use tokio::sync::{Mutex, MutexGuard, Notify, watch};
 use uuid::Uuid;
 
 use super::batch::{Batch, Types};
 use super::connections::Connections;
 use super::sequencer::Sequencer;
-use super::sql;
+use super::sql::{self, ServerStart};
 use super::tail::{Tail, Waited};
 use crate::txlock::outage::Outage;
 
@@ -27,6 +27,8 @@ pub struct Reader {
     pub(super) installation: Uuid,
     sequencer: Arc<Sequencer>,
     tail: Arc<Tail>,
+    /// The server whose events the tail has.
+    pub(super) server: watch::Sender<ServerStart>,
     slow_queries: Arc<Mutex<()>>,
 }
 
@@ -36,7 +38,8 @@ impl Reader {
         Ok(Self {
             installation,
             sequencer: Arc::new(Sequencer::new(pool.clone(), head)),
-            tail: Arc::new(Tail::new(head)),
+            tail: Arc::new(Tail::new(head.position)),
+            server: watch::Sender::new(head.server),
             slow_queries: Arc::default(),
             pool,
         })
@@ -88,12 +91,17 @@ impl Reader {
 
     async fn fill_tail(&self) {
         let mut outage = Outage::of("reading new events");
-        let (mut heads, mut previous) = (self.sequencer.head.subscribe(), 0);
+        let mut heads = self.sequencer.head.subscribe();
         loop {
-            let (head, end) = (*heads.borrow_and_update(), self.tail.end());
-            // The head goes back when a failover has lost commits.
-            let went_back = head < std::mem::replace(&mut previous, head);
-            if went_back || (head > end && !self.tail.has_readers()) {
+            let sql::Head {
+                position: head,
+                server,
+            } = *heads.borrow_and_update();
+            let end = self.tail.end();
+            // A failover may have lost commits, whose positions other events then get.
+            let is_new_server =
+                (self.server).send_if_modified(|it| std::mem::replace(it, server) != server);
+            if is_new_server || (head > end && !self.tail.has_readers()) {
                 self.tail.restart_at(head);
             } else if head <= end {
                 let _ = heads.changed().await;

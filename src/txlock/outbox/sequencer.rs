@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{connections::Connections, sql};
+use super::connections::Connections;
+use super::sql::{self, Head};
 use crate::txlock::outage::Outage;
 
 /// Between rounds, so that the sequencer's commits do not compete with those of the application.
@@ -22,14 +23,14 @@ pub struct Sequencer {
     pool: Arc<dyn Connections>,
     /// When the last round started, and its result. Locked while a round runs.
     last_round: Mutex<(Instant, Round)>,
-    pub head: watch::Sender<i64>,
+    pub head: watch::Sender<Head>,
 }
 
 impl Sequencer {
-    pub fn new(pool: Arc<dyn Connections>, head: i64) -> Self {
+    pub fn new(pool: Arc<dyn Connections>, head: Head) -> Self {
         Self {
             pool,
-            last_round: Mutex::new((Instant::now(), Ok(head))),
+            last_round: Mutex::new((Instant::now(), Ok(head.position))),
             head: watch::Sender::new(head),
         }
     }
@@ -45,7 +46,7 @@ impl Sequencer {
                 self.head
                     .send_if_modified(|known| std::mem::replace(known, head) != head);
             }
-            *last = (started, round);
+            *last = (started, round.map(|head| head.position));
         }
         last.1.clone()
     }

@@ -20,6 +20,23 @@ pub struct Commit {
     pub events: String,
 }
 
+/// When Postgres started. After a failover it is another time, and commits may be lost.
+pub type ServerStart = DateTime<Utc>;
+
+/// The position of the latest event, on one run of one server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Head {
+    pub position: i64,
+    pub server: ServerStart,
+}
+
+impl FromRow<'_, PgRow> for Head {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let (position, server) = FromRow::from_row(row)?;
+        Ok(Self { position, server })
+    }
+}
+
 /// Commits, and the extent of the feed in the same snapshot.
 pub struct Slice {
     pub head: i64,
@@ -54,6 +71,8 @@ impl FromRow<'_, PgRow> for SinkRecord {
 pub struct Renewal {
     pub name: String,
     pub owner: Uuid,
+    /// The position means nothing on another server.
+    pub server: ServerStart,
     /// Ends the lease instead.
     pub is_released: bool,
     pub record: SinkRecord,
@@ -75,19 +94,20 @@ fn interval(time: Duration) -> Duration {
     time - Duration::from_nanos((time.subsec_nanos() % 1_000).into())
 }
 
-pub async fn installation_and_head(pool: &dyn Connections) -> sqlx::Result<(Uuid, i64)> {
-    let rows = fetch(pool, query("SELECT id, head FROM installation, feed")).await?;
-    FromRow::from_row(last(&rows)?)
+pub async fn installation_and_head(pool: &dyn Connections) -> sqlx::Result<(Uuid, Head)> {
+    let query = query("SELECT head, pg_postmaster_start_time(), id FROM installation, feed");
+    let rows = fetch(pool, query).await?;
+    Ok((last(&rows)?.try_get("id")?, Head::from_row(last(&rows)?)?))
 }
 
 /// Numbers what has committed, and returns the head of the feed.
-pub async fn sequence(pool: &dyn Connections) -> sqlx::Result<i64> {
+pub async fn sequence(pool: &dyn Connections) -> sqlx::Result<Head> {
     // A position that was shown must survive a crash. `remote_apply` waits for more than `on`.
     let sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         SELECT set_config('synchronous_commit', 'on', true)
         WHERE current_setting('synchronous_commit') <> 'remote_apply';
-        SELECT sequence_events()";
-    last(&pool.fetch(Statement::text(sql)).await?)?.try_get(0)
+        SELECT sequence_events(), pg_postmaster_start_time()";
+    Head::from_row(last(&pool.fetch(Statement::text(sql)).await?)?)
 }
 
 /// The commits after a position, or the oldest. The last of them may pass the limits.
@@ -143,17 +163,19 @@ pub async fn claim(
     pool: &dyn Connections,
     names: &[&str],
     owner: Uuid,
+    server: ServerStart,
     lease: Duration,
 ) -> sqlx::Result<Vec<(String, SinkRecord)>> {
     let query = query(
         "UPDATE sinks SET owner = $2, lease_until = now() + $3
          WHERE name = ANY(ARRAY(
-             SELECT name FROM sinks WHERE name = ANY($1) AND NOT disabled
+             SELECT name FROM sinks WHERE name = ANY($1) AND NOT disabled AND pg_postmaster_start_time() = $4
                  AND (lease_until <= now() OR lease_until > now() + 2 * $3)
              FOR NO KEY UPDATE SKIP LOCKED))
          RETURNING name, position, epoch, error, disabled",
     );
-    let rows = fetch(pool, query.bind(names).bind(owner).bind(lease)).await?;
+    let query = query.bind(names).bind(owner).bind(lease).bind(server);
+    let rows = fetch(pool, query).await?;
     let claimed = |row: &PgRow| Ok((row.try_get("name")?, SinkRecord::from_row(row)?));
     rows.iter().map(claimed).collect()
 }
@@ -168,14 +190,14 @@ pub async fn renew(
         "UPDATE sinks s SET position = r.position, error = r.error, disabled = r.disabled,
              lease_until = CASE WHEN is_released THEN now() ELSE now() + $2 END,
              failing_since = CASE WHEN r.error IS NOT NULL THEN least(failing_since, now()) END
-         FROM json_to_recordset($1::json) AS r(name text, owner uuid, is_released boolean,
+         FROM json_to_recordset($1::json) AS r(name text, owner uuid, server timestamptz, is_released boolean,
                                                position bigint, error text, disabled boolean)
-         WHERE s.name = r.name AND s.owner = r.owner AND NOT s.disabled
+         WHERE s.name = r.name AND s.owner = r.owner AND NOT s.disabled AND r.server = pg_postmaster_start_time()
          RETURNING s.name",
     );
     let json = serde_json::Value::from_iter(renewals.iter().map(|it| {
         serde_json::json!({
-            "name": it.name, "owner": it.owner, "is_released": it.is_released,
+            "name": it.name, "owner": it.owner, "server": it.server, "is_released": it.is_released,
             "position": it.record.position, "error": it.record.error, "disabled": it.record.disabled,
         })
     }));

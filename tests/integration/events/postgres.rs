@@ -1,10 +1,13 @@
-//! What the event tables need of Postgres's clock and settings.
+//! What the event tables need of Postgres's clock, settings and failover.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
+use sqlx::{Connection, Executor, PgConnection};
+use stocklock::embedded::Options;
 
 use super::support::*;
-use crate::support::{Deployment, one_instance};
+use crate::servers::{self, eventually};
+use crate::support::{Deployment, Proxy, one_instance};
 
 #[tokio::test]
 async fn a_sink_is_taken_over_when_the_clock_steps_back_as_its_relay_dies() {
@@ -62,4 +65,41 @@ async fn commits_raise_synchronous_commit_and_never_lower_it() {
             ["feed", "sinks"].map(|table| (table.into(), expected.into()))
         );
     }
+}
+
+#[tokio::test]
+async fn a_sink_gets_the_events_that_take_the_positions_of_lost_ones() {
+    let mut primary = servers::postgres().await;
+    let deployment = Deployment::on(primary.create_database("shop").await.unwrap()).await;
+    let address = Proxy::start(&deployment.database_url, primary.port()).await;
+    let api = deployment
+        .start_with(&[("DATABASE_URL", &address.url)])
+        .await;
+    api.create("gig", 1000).await;
+    caught_up(&api, "redis").await;
+    let mut standby = primary.start_standby(Options::temporary()).await.unwrap();
+    standby.stop().await.unwrap();
+    buy_many(&api, "gig", 20).await;
+    until_stream_is_the_feed(&deployment, &api).await;
+
+    primary.kill().await.unwrap();
+    standby.restart().await.unwrap();
+    let mut db = PgConnection::connect(&standby.url()).await.unwrap();
+    db.execute("SELECT pg_promote()").await.unwrap();
+    address.redirect(standby.port());
+    api.buy_insistently("gig", "first").await.expect(201);
+    eventually("reads work again", async || {
+        api.get("/v1/events").await.status == 200
+    })
+    .await;
+    // More than were lost, so the feed passes the position that the sink had.
+    buy_many(&api, "gig", 40).await;
+
+    let events = feed(&api).await;
+    assert_eq!(events.len(), 42);
+    eventually("the stream has them all", async || {
+        let stream = entries(&deployment, STREAM).await;
+        events.iter().all(|event| stream.contains(event))
+    })
+    .await;
 }
