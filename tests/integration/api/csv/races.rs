@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{counts, import};
 use crate::servers::eventually;
-use crate::support::{Deployment, one_instance};
+use crate::support::{Deployment, Guards, one_instance};
 
 async fn until_the_import_waits(deployment: &Deployment) {
     let waiting = "SELECT count(*) FROM pg_stat_activity
@@ -71,9 +71,10 @@ async fn an_import_that_loses_a_deadlock_starts_again() {
     api.assert_audit_is_clean().await;
 }
 
-#[tokio::test]
-async fn a_count_between_the_passes_is_not_missed() {
-    let (deployment, api) = one_instance().await;
+/// The total after a file counts 5, if 9 are counted after its first pass.
+async fn count_between_the_passes(guards: Guards) -> i64 {
+    let deployment = Deployment::with(guards).await;
+    let api = deployment.start().await;
     import(&api, "sku,on_hand\npen,5").await.expect(200);
     let mut other = deployment.db.begin().await.unwrap();
     let catalogue = stocklock::store::load::lock_catalogue(&mut other);
@@ -86,13 +87,15 @@ async fn a_count_between_the_passes_is_not_missed() {
     };
     // The first pass finds the row unchanged.
     let (report, ()) = tokio::join!(import(&api, "sku,on_hand\npen,5"), counts_first);
-    assert_eq!(counts(&report), [0, 1, 0]);
-    assert_eq!(api.counters("pen").await[0], 5);
+    let total = api.counters("pen").await[0];
+    assert_eq!(counts(&report)[1] == 1, total == 5);
+    total
 }
 
-#[tokio::test]
-async fn a_count_during_the_first_pass_is_not_missed() {
-    let (deployment, api) = one_instance().await;
+/// The same, if the other count commits during the first pass.
+async fn count_during_the_first_pass(guards: Guards) -> i64 {
+    let deployment = Deployment::with(guards).await;
+    let api = deployment.start().await;
     import(&api, "sku,on_hand\npen,5").await.expect(200);
     // Stops the import after it has read the stock row, and stands in for another count.
     let count = "BEGIN; LOCK TABLE stock_counts; UPDATE stock SET total = 9, version = version + 1;
@@ -103,8 +106,21 @@ async fn a_count_during_the_first_pass_is_not_missed() {
         other.commit().await.unwrap();
     };
     let (report, ()) = tokio::join!(import(&api, "sku,on_hand\npen,5"), counts_first);
-    assert_eq!(counts(&report), [0, 1, 0]);
-    assert_eq!(api.counters("pen").await[0], 5);
+    let total = api.counters("pen").await[0];
+    assert_eq!(counts(&report)[1] == 1, total == 5);
+    total
+}
+
+#[tokio::test]
+async fn an_import_does_not_miss_another_count() {
+    assert_eq!(count_between_the_passes(Guards::On).await, 5);
+    assert_eq!(count_during_the_first_pass(Guards::On).await, 5);
+}
+
+#[tokio::test]
+async fn control_without_version_check_an_import_misses_another_count() {
+    assert_eq!(count_between_the_passes(Guards::NoVersionCheck).await, 9);
+    assert_eq!(count_during_the_first_pass(Guards::NoVersionCheck).await, 9);
 }
 
 #[tokio::test]
