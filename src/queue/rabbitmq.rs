@@ -184,7 +184,10 @@ impl Session for RabbitSession {
                     mandatory: true,
                 });
             }
-            let reply_to = sent.reply_to().as_ref();
+            let reply_to = sent
+                .reply_to()
+                .as_ref()
+                .filter(|name| !name.as_str().is_empty());
             publications.push(Publication {
                 routing_key: reply_to.unwrap_or(&self.queue.results).clone(),
                 body: outcome.result.into(),

@@ -154,7 +154,8 @@ async fn commands_are_answered_dead_lettered_and_taken_over() {
     for body in ["b", "a", "c", "d"].map(|key| place(key, "gig")) {
         client.send(&body, Default::default()).await;
     }
-    client.send("{", Default::default()).await;
+    let no_reply_queue = BasicProperties::default().with_reply_to("".into());
+    client.send("{", no_reply_queue).await;
     eventually("they are taken", async || {
         client.declare("orders").await == 0
     })
