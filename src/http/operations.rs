@@ -139,11 +139,8 @@ async fn events_status(app: &App, role: Role) -> Result<events::Status, Problem>
 #[utoipa::path(get, path = "/v1/audit", tag = "operations", security(("api_key" = ["admin"])),
     responses((status = 200, description = "The mismatches, if any", body = audit::Report)))]
 async fn run_audit(app: State, _: Admin) -> Result<Answer, Problem> {
-    let (permit, pool) = (app.audits.enter().await?, app.engine.database.reads.clone());
-    // Postgres goes on with a query whose client has gone, so the permit must be kept until it ends.
-    let auditing = tokio::spawn(async move {
-        let _permit = permit;
-        audit::audit(&pool).await
-    });
-    Ok(ok(&auditing.await.map_err(|_| Problem::overloaded())??))
+    const TIMEOUT: Duration = Duration::from_secs(30 * 60);
+    let pool = app.engine.database.reads.clone();
+    let audit = async move { audit::audit(&pool).await };
+    Ok(ok(&app.audits.run(TIMEOUT, audit).await?))
 }

@@ -1,5 +1,7 @@
 //! Erasing a customer.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -14,6 +16,7 @@ use crate::store::customers;
 
 /// The most that the engine takes at once.
 const STEP: i64 = 1_000;
+const COPIES_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(erase_customer))
@@ -58,7 +61,8 @@ async fn erase_customer(
         }
     }
     // Like an import, this takes a connection of its own for a while.
-    let _turn = app.imports.enter().await?;
-    customers::erase_copies(&database.writes, &customer).await?;
+    let pool = database.writes.clone();
+    let erase = async move { customers::erase_copies(&pool, &customer).await };
+    app.imports.run(COPIES_TIMEOUT, erase).await?;
     Ok(ok(&Erased { orders }))
 }

@@ -51,7 +51,8 @@ async fn placements(db: &mut PgConnection) -> sqlx::Result<Option<String>> {
 
 /// Takes each node's snapshot while no write is under way.
 async fn start_on_all_nodes(pool: &Pool, snapshot: &mut PgConnection) -> sqlx::Result<()> {
-    for attempt in 1.. {
+    let mut attempt = 1;
+    loop {
         let started = pool.run(async |db| {
             let mut pause = db.begin_with(PAUSE_WRITES).await?;
             let lock = sqlx::query("LOCK TABLE stock IN SHARE MODE");
@@ -63,10 +64,10 @@ async fn start_on_all_nodes(pool: &Pool, snapshot: &mut PgConnection) -> sqlx::R
         });
         match started.await {
             Err(error) if Failure::of(&error) == Failure::Locked && attempt < PAUSE_ATTEMPTS => {
+                attempt += 1;
                 tokio::time::sleep(BETWEEN_ATTEMPTS).await;
             }
             other => return other,
         }
     }
-    Ok(())
 }
