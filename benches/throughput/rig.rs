@@ -52,8 +52,12 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub async fn start(duration: Duration, before: Option<PathBuf>) -> anyhow::Result<Self> {
-        let postgres = Postgres::start(Options::temporary()).await?;
+    pub async fn start(
+        postgres: Options,
+        duration: Duration,
+        before: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let postgres = Postgres::start(postgres).await?;
         // Redis holds nothing that Postgres cannot give back, and its baseline is the undurable one.
         let redis = Redis::start(Options::temporary().set("appendonly", "no")).await?;
         let admin = PgPool::connect(&postgres.url()).await?;
