@@ -142,10 +142,6 @@ impl Service {
         };
         let locks = Locks::from_settings(&lock_settings)
             .context("check REDIS_URL and the lock settings")?;
-        let database = Database::open(database_url, settings.read_connections).await?;
-        let tasks = TaskTracker::new();
-        let thread = WriteThread::start()?;
-        let engine = Engine::start(database, locks, &thread, &tasks, &shutdown);
         let (redis, is_dev) = (lock_settings.redis()?, matches!(access, Access::Open));
         let (stream, rabbitmq_url) = (
             &settings.queue.queue_stream,
@@ -155,6 +151,10 @@ impl Service {
             stream.is_empty() || *stream != settings.events.event_stream,
             "STOCKLOCK_QUEUE_STREAM must differ from STOCKLOCK_EVENT_STREAM"
         );
+        let database = Database::open(database_url, settings.read_connections).await?;
+        let tasks = TaskTracker::new();
+        let thread = WriteThread::start()?;
+        let engine = Engine::start(database, locks, &thread, &tasks, &shutdown);
         let consumers = queue::consumers(&settings.queue, &engine, redis.as_ref(), rabbitmq_url)?;
         let (queues, consumers): (_, Vec<_>) = consumers.into_iter().unzip();
         let events = Events::start(

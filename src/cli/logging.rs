@@ -34,6 +34,10 @@ pub fn start(args: &Args) -> anyhow::Result<()> {
     let filter = filter.add_directive("lapin=off".parse()?);
     // It logs each refused connection as an error; the pools report a run of them once.
     let filter = filter.add_directive("sqlx_core::pool=off".parse()?);
+    // It logs each request that waited long for a connection.
+    let filter = filter.add_directive("sqlx::pool::acquire=off".parse()?);
+    // It logs unknown URL parameters and bad .pgpass lines with their values, which may be passwords.
+    let filter = filter.add_directive("sqlx_postgres::options=off".parse()?);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr);

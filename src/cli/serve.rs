@@ -44,6 +44,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         (Role::Metrics, args.metrics_keys),
     ])?;
     let redis_url = args.redis_url.as_deref().filter(|url| !url.is_empty());
+    // Before the migrations, after which an older binary could not start again.
+    drop(service::listen(args.settings.listen)?);
     let service = Service::start(
         &args.settings,
         &args.database_url,

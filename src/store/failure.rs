@@ -1,6 +1,11 @@
 //! What an SQL error means for the requests that met it.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use crate::domain::{Code, Problem};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -67,7 +72,21 @@ impl Failure {
 
 impl From<sqlx::Error> for Problem {
     fn from(error: sqlx::Error) -> Self {
-        tracing::warn!(%error, "a database call failed");
+        log_failure(&error);
         Failure::problem(&error)
     }
+}
+
+/// In an outage every request fails, and a line for each would fill the log.
+pub fn log_failure(error: &sqlx::Error) {
+    static LAST_LINE: Mutex<(Option<Instant>, u64)> = Mutex::new((None, 0));
+    let mut last = LAST_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let (logged_at, unlogged) = *last;
+    if logged_at.is_some_and(|at| at.elapsed() < LOG_INTERVAL) {
+        *last = (logged_at, unlogged + 1);
+        return;
+    }
+    *last = (Some(Instant::now()), 0);
+    drop(last);
+    tracing::warn!(%error, earlier_failures = unlogged, "a database call failed");
 }

@@ -65,7 +65,7 @@ impl<K: Shareable + Clone + Ord, V: Shareable> SharedQuery<K, V> {
             keys.dedup();
             query(pool.clone(), keys)
                 .map_ok(move |found| std::iter::repeat_n(Arc::new(found), lookups.len()).collect())
-                .inspect_err(|error| tracing::warn!(%error, "a database call failed"))
+                .inspect_err(super::failure::log_failure)
                 .map_err(Error::Inner)
         };
         let options = GroupOptions {

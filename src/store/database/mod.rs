@@ -102,6 +102,7 @@ impl Database {
 /// A connection to the chosen schema, the options for more, and whether there is no pooler between.
 async fn connect_first(url: &str) -> anyhow::Result<(PgConnection, PgConnectOptions, bool)> {
     let options: PgConnectOptions = url.parse().context("DATABASE_URL is not a Postgres URL")?;
+    warn_of_unknown_parameters(url);
     // PgBouncer refuses start-up parameters that it does not know.
     let mut options = options
         .application_name("stocklock")
@@ -116,6 +117,18 @@ async fn connect_first(url: &str) -> anyhow::Result<(PgConnection, PgConnectOpti
         first = connect_once(&options).await?;
     }
     Ok((first, options, is_direct))
+}
+
+/// sqlx ignores them, so a misspelt `sslmode` would allow a connection without TLS.
+fn warn_of_unknown_parameters(url: &str) {
+    const KNOWN: &str = "sslmode ssl-mode sslrootcert ssl-root-cert ssl-ca sslcert ssl-cert sslkey \
+        ssl-key statement-cache-capacity host hostaddr port dbname user password application_name options";
+    let url = reqwest::Url::parse(url);
+    for (name, _) in url.iter().flat_map(reqwest::Url::query_pairs) {
+        if !KNOWN.split(' ').any(|known| known == name) && !name.starts_with("options[") {
+            tracing::warn!(%name, "DATABASE_URL has a parameter that is ignored");
+        }
+    }
 }
 
 async fn connect_once(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {

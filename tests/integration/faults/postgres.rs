@@ -206,3 +206,57 @@ async fn a_dump_restores_with_its_orders_keys_and_events() {
     assert_eq!(json!(api.all("/v1/events?").await), json!(events));
     assert_resumes_with(&api, orders).await;
 }
+
+#[tokio::test]
+async fn failing_reads_do_not_fill_the_log() {
+    let deployment = Deployment::new().await;
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut serve = deployment.command(&["serve"]);
+    serve.env("STOCKLOCK_LOG", "warn");
+    serve.stderr(log.reopen().unwrap());
+    let api = Instance::start(serve).await;
+    deployment.sql("ALTER TABLE stock RENAME TO gone").await;
+
+    let since = std::time::Instant::now();
+    let replies = rush(300, |_| api.get("/v1/stock?search=gig")).await;
+
+    assert_eq!(count_status(&replies, 503), 300);
+    let log = std::fs::read_to_string(log).unwrap();
+    let lines = log.matches("a database call failed").count() as u64;
+    assert!(
+        (1..=since.elapsed().as_secs() + 1).contains(&lines),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn an_unknown_url_parameter_is_logged_without_its_value() {
+    let deployment = Deployment::new().await;
+    let mut url = reqwest::Url::parse(&deployment.database_url).unwrap();
+    url.query_pairs_mut()
+        .append_pair("sslpassword", "hunter2")
+        .append_pair("sslmode", "prefer");
+    let mut audit = deployment.command(&["audit"]);
+    audit
+        .env("DATABASE_URL", url.as_str())
+        .env("STOCKLOCK_LOG", "trace");
+    let log = String::from_utf8(audit.output().await.unwrap().stderr).unwrap();
+    assert!(log.contains("name=sslpassword"), "{log}");
+    assert!(
+        !log.contains("hunter2") && !log.contains("name=sslmode"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn a_start_on_a_busy_port_does_not_migrate() {
+    let deployment = Deployment::undistributed(servers::database().await).await;
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    let said = deployment
+        .refusal(&["serve", "--listen", &address], &[])
+        .await;
+    assert!(said.contains("cannot listen"), "{said}");
+    let tables = "SELECT count(*) FROM pg_tables WHERE tablename = 'stock'";
+    assert_eq!(deployment.count(tables).await, 0);
+}
