@@ -44,9 +44,6 @@ struct Args {
     /// Another build of stocklock, to run in the cases that end in `before`
     #[arg(long)]
     before: Option<PathBuf>,
-    /// Another value for Postgres's `shared_buffers`, such as 4GB
-    #[arg(long)]
-    shared_buffers: Option<String>,
     /// The folder of a Postgres that has Citus, for the cases with `-citus`
     #[arg(long)]
     citus: Option<PathBuf>,
@@ -85,16 +82,7 @@ async fn measure(args: Args) -> anyhow::Result<()> {
         "the cases are: {}",
         cases::NAMES.join(", ")
     );
-    let mut postgres = Options::temporary();
-    if let Some(size) = &args.shared_buffers {
-        postgres = postgres.set("shared_buffers", size);
-    }
-    let mut rig = Rig::start(
-        postgres,
-        Duration::from_secs(args.seconds),
-        args.before.clone(),
-    )
-    .await?;
+    let mut rig = Rig::start(Duration::from_secs(args.seconds), args.before.clone()).await?;
     if let Some(folder) = &args.citus {
         rig.citus = Some(Postgres::start_citus(folder, Options::temporary(), 2).await?);
     }

@@ -52,12 +52,8 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub async fn start(
-        postgres: Options,
-        duration: Duration,
-        before: Option<PathBuf>,
-    ) -> anyhow::Result<Self> {
-        let postgres = Postgres::start(postgres).await?;
+    pub async fn start(duration: Duration, before: Option<PathBuf>) -> anyhow::Result<Self> {
+        let postgres = Postgres::start(Options::temporary()).await?;
         // Redis holds nothing that Postgres cannot give back, and its baseline is the undurable one.
         let redis = Redis::start(Options::temporary().set("appendonly", "no")).await?;
         let admin = PgPool::connect(&postgres.url()).await?;
