@@ -67,6 +67,7 @@ async fn counters(
     .await
 }
 
+/// Also those of other customers with the same hash.
 async fn live_orders(
     db: &mut PgConnection,
     pairs: &HashSet<Pair>,
@@ -78,7 +79,8 @@ async fn live_orders(
     // Compared as text, so that the planner takes the index on customer and not the one on status.
     sqlx::query_as(
         "SELECT customer, lines FROM receipts
-         WHERE customer = ANY($1) AND concat(status) IN ('held', 'confirmed', 'shipped')",
+         WHERE hashtext(customer) = ANY(ARRAY(SELECT hashtext(unnest($1::text[]))))
+           AND customer IS NOT NULL AND concat(status) IN ('held', 'confirmed', 'shipped')",
     )
     .bind(pairs.iter().map(|(customer, _)| customer).bind_iter())
     .fetch_all(db)

@@ -14,7 +14,9 @@ pub async fn orders(
     limit: i64,
 ) -> sqlx::Result<Vec<Uuid>> {
     citus::wait_for_workers(db).await?;
-    let query = sqlx::query_scalar("SELECT id FROM receipts WHERE customer = $1 LIMIT $2");
+    let query = sqlx::query_scalar(
+        "SELECT id FROM receipts WHERE hashtext(customer) = hashtext($1) AND customer = $1 LIMIT $2",
+    );
     query.bind(customer).bind(limit).fetch_all(db).await
 }
 

@@ -134,6 +134,12 @@ pub async fn page(
         for (column, label) in filter.labels() {
             sql.push(format_args!(" AND {column} = ")).push_bind(label);
         }
+        if let Some(customer) = &filter.customer {
+            // Its index has the hash.
+            sql.push(" AND hashtext(customer) = hashtext(")
+                .push_bind(customer)
+                .push(")");
+        }
         filter.push_status_as_text(&mut sql);
         filter.push_times(&mut sql);
         seqs.push_seqs(&mut sql);

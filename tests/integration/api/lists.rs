@@ -82,3 +82,36 @@ async fn orders_and_movements_are_paged_across_and_within_commits() {
         .await
         .expect_problem(404, "not_found");
 }
+
+#[tokio::test]
+async fn customers_who_share_a_hash_stay_apart() {
+    let (deployment, api) = one_instance().await;
+    let twins = "SELECT min('c-' || n), max('c-' || n) FROM generate_series(1, 300000) AS n
+                 GROUP BY hashtext('c-' || n) HAVING count(*) > 1 LIMIT 1";
+    let (one, other): (String, String) = sqlx::query_as(twins)
+        .fetch_one(&deployment.db)
+        .await
+        .unwrap();
+    let buy = |customer: &str| {
+        api.post(
+            "/v1/orders",
+            json!({"items": [{"sku": "gig", "quantity": 1}], "customer": customer}),
+        )
+    };
+    let orders_of = async |customer| api.all(&format!("/v1/orders?customer={customer}")).await;
+    api.create("gig", 10).await;
+    let first = buy(&one).await.expect(201);
+    api.patch("/v1/stock/gig", json!({"max_per_customer": 1}))
+        .await
+        .expect(200);
+
+    let second = buy(&other).await.expect(201);
+    buy(&one).await.expect_problem(409, "limit_exceeded");
+    assert_eq!(orders_of(&one).await, [first.json]);
+
+    let erased = api
+        .post(&format!("/v1/customers/{one}/erase"), json!({}))
+        .await;
+    assert_eq!(erased.expect(200)["orders"], 1);
+    assert_eq!(orders_of(&other).await, [second.json]);
+}
