@@ -142,7 +142,7 @@ async fn main() -> Result<(), BoxError> {
 
     let grouped = in_groups(locks.clone(), transactions.clone(), outbox.clone());
     let one_by_one = ServiceBuilder::new()
-        .layer(LockLayer::new(locks, |payment: &Payment| {
+        .layer(LockLayer::new(locks.clone(), |payment: &Payment| {
             LockRequest::new(payment.keys()).wait(Duration::from_secs(10))
         }))
         .layer(TransactionLayer::new(transactions))
@@ -159,5 +159,7 @@ async fn main() -> Result<(), BoxError> {
         "with GroupCommitLayer: {after:.0} a second, {:.0} times as many",
         after / before
     );
+    // The last lock is released in the background. Without this, the next run would wait for its TTL.
+    locks.idle().await;
     Ok(())
 }
