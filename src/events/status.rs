@@ -78,10 +78,18 @@ impl From<Overview> for SinkStatus {
 }
 
 impl SinkStatus {
+    /// A webhook's sink is named by its id.
+    pub fn is_webhook(&self) -> bool {
+        self.name.parse::<Uuid>().is_ok()
+    }
+
     /// All webhooks share one label, so that the number of series is fixed.
     fn label(&self) -> [(&'static str, String); 1] {
-        let is_webhook = self.name.parse::<Uuid>().is_ok();
-        let kind = if is_webhook { "webhooks" } else { &self.name };
+        let kind = if self.is_webhook() {
+            "webhooks"
+        } else {
+            &self.name
+        };
         [("sink", kind.into())]
     }
 

@@ -127,8 +127,7 @@ async fn get_status(app: State, Admin(client): Admin) -> Result<Answer, Problem>
 async fn events_status(app: &App, role: Role) -> Result<events::Status, Problem> {
     let mut status = app.events.status().await?;
     if role == Role::Read {
-        let is_webhook = |name: &str| uuid::Uuid::try_parse(name).is_ok();
-        status.sinks.retain(|sink| !is_webhook(&sink.name));
+        status.sinks.retain(|sink| !sink.is_webhook());
     }
     Ok(status)
 }

@@ -61,6 +61,8 @@ pub use layer::{
 };
 pub use lock::{Lease, LockOptions, LockRequest, LockStats, Locks};
 pub use settings::{BackendKind, LockSettings};
+#[cfg(feature = "service")]
+pub(crate) use tx::session::within;
 pub use tx::{Action, Detached, Outcome, Transactions, Tx, TxConnection, TxOptions};
 
 /// Compiles the code in the manual.

@@ -132,7 +132,7 @@ fn warn_of_unknown_parameters(url: &str) {
 }
 
 async fn connect_once(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
-    pool::within(CONNECT_TIMEOUT, options.connect())
+    crate::txlock::within(CONNECT_TIMEOUT, options.connect())
         .await
         .with_context(|| {
             let (host, port) = (options.get_host(), options.get_port());

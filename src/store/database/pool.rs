@@ -11,6 +11,7 @@ use sqlx::{ConnectOptions, PgConnection, PgPool, Postgres};
 use super::WriteFault;
 use super::admission::Admission;
 use super::health::Health;
+use crate::txlock::within;
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -115,12 +116,4 @@ fn is_disconnected(error: &sqlx::Error) -> bool {
             .is_some_and(|code| code.starts_with(SERVER_ENDED_IT)),
         other => matches!(other, sqlx::Error::Io(_)),
     }
-}
-
-pub(super) async fn within<T>(
-    limit: Duration,
-    exchange: impl Future<Output = sqlx::Result<T>>,
-) -> sqlx::Result<T> {
-    let result = tokio::time::timeout(limit, exchange).await;
-    result.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
 }
